@@ -1,0 +1,16 @@
+LIB := target/release/libeastio.so
+BUILD := target/c
+CFLAGS := -O2 -g -Wall -Wextra -Werror -pthread -D_GNU_SOURCE
+CXXFLAGS := $(CFLAGS)
+
+.PHONY: all clean FORCE
+all: $(LIB)
+
+# The library has its own cargo call, so that other packages' features stay out of it.
+$(LIB): FORCE
+	@cargo build --release --locked -p eastio-hooks
+
+clean:
+	rm -rf target
+
+-include c-tests/rules.mk bench/rules.mk scripts/rules.mk stress/rules.mk cli/rules.mk
