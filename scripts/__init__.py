@@ -1,0 +1,1 @@
+"""Drivers that run outside programs against the library."""

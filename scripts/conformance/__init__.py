@@ -1,0 +1,1 @@
+"""glibc's own thread tests, run with the library preloaded."""

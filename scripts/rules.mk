@@ -1,0 +1,18 @@
+# Checks against outside programs. They need Python and a Debian system, and install what they lack.
+GLIBC ?= 2.28 2.34 2.36 2.39 2.41
+ROUNDS ?= 3
+
+.PHONY: test-servers conformance test-glibc
+
+# make test-servers [SERVERS="mariadb java"] [WORKERS="1 4"]
+test-servers: $(LIB)
+	@python3 -m scripts.servers.suite --preload $(LIB) $(if $(WORKERS),--workers '$(WORKERS)') $(SERVERS)
+
+# make conformance [ONLY='*cancel*'] [WORKERS="1 4"] [ROUNDS=3]
+conformance: $(LIB)
+	@python3 -m scripts.conformance --preload $(LIB) --rounds '$(ROUNDS)' \
+		$(if $(WORKERS),--workers '$(WORKERS)') $(if $(ONLY),--only '$(ONLY)')
+
+# make test-glibc [GLIBC="2.28 2.41"]
+test-glibc:
+	@scripts/glibc-matrix.sh test $(GLIBC)

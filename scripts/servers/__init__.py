@@ -1,0 +1,1 @@
+"""Real servers under checked load, natively or preloaded."""

@@ -1,0 +1,144 @@
+"""Starting, confining and measuring the processes of a run."""
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import re
+import resource
+import signal
+import socket
+import struct
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .contract import READY_TIMEOUT, STOP_TIMEOUT, Failure
+
+SERVER_CPU, LOAD_CPU = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+BASE_ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
+
+
+def isolate() -> None:
+    """Enter a loopback-only network namespace and adopt orphaned children."""
+    clone_newnet, set_child_subreaper, siocsifflags, iff_up = 0x40000000, 36, 0x8914, 1
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.unshare(clone_newnet) or libc.prctl(set_child_subreaper, 1, 0, 0, 0):
+        raise OSError(ctypes.get_errno(), "cannot make a network namespace (not root?)")
+    with socket.socket() as sock:
+        fcntl.ioctl(sock, siocsifflags, struct.pack("16sH22x", b"lo", iff_up))
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    os.sched_setaffinity(0, {LOAD_CPU})
+    os.umask(0o022)
+
+
+@dataclass
+class Task:
+    pid: int
+    parent: int
+    session: int
+    threads: int
+    cpu_s: float
+
+
+def live_tasks() -> Iterator[Task]:
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            stat = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        except OSError:
+            continue
+        if stat[0] != "Z" or int(stat[17]) > 1:  # a zombie leader may have live threads
+            cpu_s = sum(map(int, stat[11:15])) / os.sysconf("SC_CLK_TCK")
+            yield Task(int(pid), int(stat[1]), int(stat[3]), int(stat[17]), cpu_s)
+
+
+def kill_children() -> None:
+    """Kill and reap our children by pid; as subreaper we inherit theirs in turn."""
+    deadline = time.monotonic() + STOP_TIMEOUT
+    with contextlib.suppress(ChildProcessError):
+        while time.monotonic() < deadline:
+            for task in live_tasks():
+                if task.parent == os.getpid():
+                    os.kill(task.pid, signal.SIGKILL)
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                time.sleep(0.02)
+
+
+def tool(*argv: object, timeout: float = 60) -> str:
+    """Run a helper to completion, never under the preload."""
+    done = subprocess.run(
+        list(map(str, argv)),
+        env=BASE_ENV,
+        timeout=timeout,
+        text=True,
+        errors="replace",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    if done.returncode:
+        raise Failure(f"{argv[0]} exited {done.returncode}: {done.stdout[-300:].strip()}")
+    return done.stdout
+
+
+class Daemon:
+    """A foreground server and its children, in a session of their own."""
+
+    def __init__(self, argv: list[str], env: dict[str, str], cpu: int, log: Path) -> None:
+        self.log = log
+        with log.open("ab") as out:
+            self.proc = subprocess.Popen(
+                argv,
+                env=env,
+                cwd=log.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=out,
+                start_new_session=True,
+                preexec_fn=lambda: os.sched_setaffinity(0, {cpu}),
+            )
+
+    def tasks(self) -> list[Task]:
+        everyone = list(live_tasks())
+        tree = [t for t in everyone if t.session == self.proc.pid]
+        for member in tree:  # grows while we walk it
+            tree += [t for t in everyone if t.parent == member.pid and t not in tree]
+        return tree
+
+    def cpu_s(self) -> float:
+        return sum(task.cpu_s for task in self.tasks())
+
+    def wait_listening(self, port: int) -> None:
+        deadline = time.monotonic() + READY_TIMEOUT
+        while f"0100007F:{port:04X} 00000000:0000 0A" not in Path("/proc/net/tcp").read_text():
+            if self.proc.poll() is not None:
+                raise Failure("exited before listening")
+            if time.monotonic() > deadline:
+                raise Failure(f"not listening after {READY_TIMEOUT:g} s")
+            time.sleep(0.05)
+
+
+class Sampler(threading.Thread):
+    """Tracks the peak kernel-thread count and PSS of a process tree."""
+
+    def __init__(self, target: Daemon) -> None:
+        super().__init__(daemon=True)
+        self.target, self.done = target, threading.Event()
+        self.threads = self.pss_kb = 0
+
+    def sample(self) -> None:
+        tasks, pss_kb = self.target.tasks(), 0
+        for task in tasks:
+            with contextlib.suppress(OSError):
+                rollup = Path(f"/proc/{task.pid}/smaps_rollup").read_text()
+                pss_kb += sum(map(int, re.findall(r"^Pss: +(\d+)", rollup, re.M)))
+        self.threads = max(self.threads, sum(task.threads for task in tasks))
+        self.pss_kb = max(self.pss_kb, pss_kb)
+
+    def run(self) -> None:
+        while not self.done.wait(0.25):
+            self.sample()
