@@ -1,0 +1,38 @@
+// The true state of a descriptor. These calls bypass glibc, and so the library under test.
+#pragma once
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+namespace kernel {
+
+inline long call(long number, long a, long b, long c, long d = 0, long e = 0) {
+    register long r10 asm("r10") = d, r8 asm("r8") = e;
+    asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8) : "rcx", "r11", "memory");
+    return number;
+}
+
+// Like poll, this also counts an error or a hang-up.
+inline bool ready(int fd, short events) {
+    pollfd entry = {fd, events, 0};
+    while (call(SYS_poll, long(&entry), 1, 0) < 0) {}
+    return entry.revents;
+}
+
+inline int queue_length(int fd, long request) {
+    int bytes = 0;
+    call(SYS_ioctl, fd, request, long(&bytes));
+    return bytes;
+}
+
+// Whether a read with nothing to read would wait without limit.
+inline bool waits_for_ever(int fd) {
+    timeval limit = {};
+    socklen_t size = sizeof limit;
+    call(SYS_getsockopt, fd, SOL_SOCKET, SO_RCVTIMEO, long(&limit), long(&size));
+    return !(call(SYS_fcntl, fd, F_GETFL, 0) & O_NONBLOCK) && !limit.tv_sec && !limit.tv_usec;
+}
+
+}  // namespace kernel

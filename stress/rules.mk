@@ -1,0 +1,39 @@
+# Long-running searches for faults. Each program is built from the sources in its directory.
+SCRIPTS ?= 2000
+SEED ?= 1
+REPLAY ?= $(wildcard stress/differential/kept/*.script)
+SOAK_SECONDS ?= 30
+CONNECTIONS ?= 2000
+
+# SUBJECT=native leaves the library out, which checks the stress programs themselves.
+SUBJECT ?= $(LIB)
+STRESS_LIB := $(filter $(LIB),$(SUBJECT))
+STRESS_ENV := $(if $(WORKERS),EASTIO_WORKERS='$(WORKERS)')
+STRESS_PROGRAMS := differential soak faults
+
+stress_objects = $(patsubst %.cc,$(BUILD)/%.o,$(wildcard stress/$1/*.cc))
+$(foreach name,$(STRESS_PROGRAMS),$(eval $(BUILD)/stress/$(name)/$(name): $(call stress_objects,$(name))))
+
+$(foreach name,$(STRESS_PROGRAMS),$(BUILD)/stress/$(name)/$(name)):
+	@$(CXX) $(CXXFLAGS) $^ -o $@
+
+$(BUILD)/stress/%.o: stress/%.cc
+	@mkdir -p $(@D)
+	@echo "compiling $<"
+	@$(CXX) $(CXXFLAGS) -std=gnu++17 -MMD -MP -c $< -o $@
+
+-include $(wildcard $(BUILD)/stress/*/*.d)
+
+.PHONY: differential soak test-faults
+
+# make differential [SCRIPTS=N] [SEED=N] [WORKERS=N] [REPLAY=FILE]
+differential: $(BUILD)/stress/differential/differential $(STRESS_LIB)
+	@$(STRESS_ENV) $< $(SUBJECT) '$(SEED)' '$(SCRIPTS)' $(REPLAY)
+
+# make soak [SOAK_SECONDS=N] [CONNECTIONS=N] [SEED=N] [WORKERS=N]
+soak: $(BUILD)/stress/soak/soak $(STRESS_LIB)
+	@$(STRESS_ENV) $< $(SUBJECT) '$(SEED)' '$(SOAK_SECONDS)' '$(CONNECTIONS)'
+
+# make test-faults [WORKERS=N] [ONLY='RLIMIT*']; needs root, for chroot and RLIMIT_NPROC
+test-faults: $(BUILD)/stress/faults/faults $(STRESS_LIB)
+	@$(STRESS_ENV) $< $(SUBJECT) '$(or $(ONLY),*)'
