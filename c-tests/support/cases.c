@@ -67,6 +67,7 @@ static int run_all(void) {
     int seconds = limit ? atoi(limit) : 60;
     if (seconds <= 0) FAIL("EASTIO_TEST_SECONDS=%s is not a positive number", limit);
     reset_signals();
+    syscall(SYS_close_range, 3, ~0U, 0); // Cases take the numbers above stderr to be free.
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
     struct rlimit core;
     MUST(getrlimit(RLIMIT_CORE, &core));

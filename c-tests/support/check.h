@@ -23,6 +23,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef SYS_close_range // Older than Linux 5.9's headers.
+#define SYS_close_range 436
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
