@@ -46,7 +46,8 @@ TEST(stack_and_guard_sizes) {
         pthread_attr_setstacksize(&wanted, size);
         pthread_attr_setguardsize(&wanted, guard);
         CHECK_EQ(create_and_report(&wanted), 0);
-        CHECK_EQ(SEEN(size_t, pthread_attr_getstacksize), size);
+        size_t extra = SEEN(size_t, pthread_attr_getstacksize) - size;
+        CHECK(extra == 0 || extra == 4096); // Old glibc adds a page against cache aliasing.
         CHECK_EQ(SEEN(size_t, pthread_attr_getguardsize), guard);
     }
 }
