@@ -12,6 +12,8 @@ static inline struct sockaddr_in loopback(int port) {
       .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
+static inline int new_socket(int type) { return must(socket(AF_INET, type, 0), "socket"); }
+
 static inline void set_nodelay(int fd) {
   must(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), "TCP_NODELAY");
 }
@@ -19,7 +21,7 @@ static inline void set_nodelay(int fd) {
 /* Opens a server's socket on a free port, and prints the port. */
 static inline int open_server(int type) {
   signal(SIGPIPE, SIG_IGN);
-  int fd = must(socket(AF_INET, type, 0), "socket");
+  int fd = new_socket(type);
   struct sockaddr_in address = loopback(0);
   must(bind(fd, &address, sizeof address), "bind");
   if ((type & ~SOCK_NONBLOCK) == SOCK_STREAM) must(listen(fd, SOMAXCONN), "listen");
@@ -29,8 +31,7 @@ static inline int open_server(int type) {
   return fd;
 }
 
-static inline int dial(int type, int port) {
-  int fd = must(socket(AF_INET, type, 0), "socket");
+static inline int dial(int fd, int port) {
   struct sockaddr_in address = loopback(port);
   if (connect(fd, &address, sizeof address) && errno != EINPROGRESS) err(1, "connect");
   return fd;

@@ -65,7 +65,7 @@ static void on_ready(int fd, unsigned events) {
 
 static void accept_all(int listener, int upstream_port) {
   for (int fd; (fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;) {
-    int peer = upstream_port ? dial(SOCK_STREAM | SOCK_NONBLOCK, upstream_port) : fd;
+    int peer = upstream_port ? dial(new_socket(SOCK_STREAM | SOCK_NONBLOCK), upstream_port) : fd;
     add(fd, peer);
     if (peer != fd) add(peer, fd);
   }

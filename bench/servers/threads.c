@@ -46,7 +46,7 @@ static void serve_stdio(int fd) {
 }
 
 static void serve_proxy(int fd) {
-  int upstream = dial(SOCK_STREAM, upstream_port);
+  int upstream = dial(new_socket(SOCK_STREAM), upstream_port);
   set_nodelay(upstream);
   struct pollfd ends[] = {{.fd = fd, .events = POLLIN}, {.fd = upstream, .events = POLLIN}};
   while (poll(ends, 2, POLL_TIMEOUT_MS) > 0) {

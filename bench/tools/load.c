@@ -33,7 +33,10 @@ static void make_text(void) {
 }
 
 static void open_client(struct client *client) {
-  client->fd = dial((udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK, port);
+  client->fd = new_socket((udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK);
+  /* Connecting costs a client more than a server. Letting the request end the handshake saves a packet. */
+  if (reconnect) must(setsockopt(client->fd, IPPROTO_TCP, TCP_QUICKACK, &(int){0}, sizeof(int)), "TCP_QUICKACK");
+  dial(client->fd, port);
   /* Closing with a reset leaves no port in TIME_WAIT. */
   struct linger reset = {.l_onoff = 1};
   must(setsockopt(client->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset), "SO_LINGER");
