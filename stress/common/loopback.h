@@ -7,7 +7,8 @@
 
 #include "support.h"
 
-template <class Value> void set_option(int fd, int level, int name, Value value) {
+template <class Value>
+void set_option(int fd, int level, int name, Value value) {
     REQUIRE(setsockopt(fd, level, name, &value, sizeof value) == 0);
 }
 

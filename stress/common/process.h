@@ -80,7 +80,8 @@ inline bool threads_are_fibers() {
     Semaphore leave;
     long before = status_field(getpid(), "Threads");
     for (pthread_t &thread : threads)
-        thread = start_thread([](void *gate) { return static_cast<Semaphore *>(gate)->wait(), gate; }, &leave);
+        thread =
+            start_thread([](void *gate) { return static_cast<Semaphore *>(gate)->wait(), gate; }, &leave);
     long added = status_field(getpid(), "Threads") - before;
     for (size_t i = 0; i < std::size(threads); i++) leave.post();
     for (pthread_t thread : threads) join_thread(thread);

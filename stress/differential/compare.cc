@@ -23,7 +23,8 @@ public:
         std::string ending = await_exit(stall_limit), text = output.text();
         std::vector<std::string> traces;
         size_t from = 0;
-        for (size_t at; (at = text.find("\n" + END_OF_SCRIPT, from)) != text.npos; from = at + 1 + END_OF_SCRIPT.size())
+        for (size_t at; (at = text.find("\n" + END_OF_SCRIPT, from)) != text.npos;
+             from = at + 1 + END_OF_SCRIPT.size())
             traces.push_back(text.substr(from, at + 1 - from));
         traces.push_back(text.substr(from) + ending);
         return traces;
@@ -62,7 +63,8 @@ std::optional<Difference> Comparison::run(const std::vector<Script> &scripts) {
     for (const Script &script : scripts) text += format(script) + END_OF_SCRIPT;
     Player oracle(text, ""), subject(text, library);
     auto native = oracle.traces(10s), preloaded = subject.traces(stall_limit);
-    if (native.back() != ON_KERNEL_THREADS) die("the tester is at fault: a native run ended with\n%s", native.back().c_str());
+    if (native.back() != ON_KERNEL_THREADS)
+        die("the tester is at fault: a native run ended with\n%s", native.back().c_str());
 
     for (size_t index = 0; index < scripts.size(); index++) {
         if (native[index] != preloaded[index] || index + 1 == preloaded.size())
@@ -72,6 +74,8 @@ std::optional<Difference> Comparison::run(const std::vector<Script> &scripts) {
         waits += occurrences(native[index], "-> waits");
     }
     const std::string &wanted = library.empty() ? ON_KERNEL_THREADS : ON_FIBERS;
-    if (preloaded.back() != wanted) die("the player should have ended %sbut ended %s", wanted.c_str(), preloaded.back().c_str());
+    if (checks_ending && preloaded.back() != wanted)
+        die("the traces agree, but the player's last line is wrong.\nwanted: %sgot: %s", wanted.c_str(),
+            preloaded.back().c_str());
     return std::nullopt;
 }

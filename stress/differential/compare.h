@@ -12,8 +12,9 @@ struct Difference {
 };
 
 struct Comparison {
-    std::string library;                    // empty to compare two native runs
-    std::chrono::milliseconds stall_limit;  // a player whose trace stops for this long has hung
+    std::string library;                     // empty to compare two native runs
+    std::chrono::milliseconds stall_limit;   // a player whose trace stops for this long has hung
+    bool checks_ending = true;               // that the player exited cleanly, and ran on fibers
     long steps = 0, skipped = 0, waits = 0;  // totals of the native traces
 
     std::optional<Difference> run(const std::vector<Script> &scripts);

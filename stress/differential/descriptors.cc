@@ -38,17 +38,19 @@ void connect_tcp(Actor &client, Actor &server, int fds[2]) {
     server.finish();
 }
 
-template <Kind kind> std::string open_link(World &world, const Step &step) {
+template <Kind kind>
+std::string open_link(World &world, const Step &step) {
     Slot &near = world.slots[step.slot], &far = world.slots[step.slot ^ 1];
     if (near.end || far.end) return SKIPPED;
     Actor &actor = world.idle(step.thread);
     int fds[2] = {-1, -1};
     if (kind == Kind::TCP) connect_tcp(actor, world.idle(step.thread, &actor), fds);
-    else actor.run([&] {
-        if (kind == Kind::PIPE) return outcome(pipe(fds));
-        if (kind == Kind::EVENTFD) return outcome(fds[1] = dup(fds[0] = eventfd(0, 0)));
-        return outcome(socketpair(AF_UNIX, kind == Kind::UNIX_STREAM ? SOCK_STREAM : SOCK_DGRAM, 0, fds));
-    });
+    else
+        actor.run([&] {
+            if (kind == Kind::PIPE) return outcome(pipe(fds));
+            if (kind == Kind::EVENTFD) return outcome(fds[1] = dup(fds[0] = eventfd(0, 0)));
+            return outcome(socketpair(AF_UNIX, kind == Kind::UNIX_STREAM ? SOCK_STREAM : SOCK_DGRAM, 0, fds));
+        });
     REQUIRE(fds[0] >= 0 && fds[1] >= 0);
     near = {fds[0], &world.ends.emplace_back(End{kind})};
     far = {fds[1], kind == Kind::EVENTFD ? near.end : &world.ends.emplace_back(End{kind})};
@@ -92,7 +94,8 @@ int receive_timeout(int fd, int on) {
 }
 
 // A change made by a child reaches the parent behind the back of anything that caches it.
-template <int (*change)(int, int), bool by_child = false> std::string configure(World &world, const Step &step) {
+template <int (*change)(int, int), bool by_child = false>
+std::string configure(World &world, const Step &step) {
     const Slot &slot = world.slots[step.slot];
     if (slot.end && slot.end->has_reader) return SKIPPED;
     Job job = [&] { return outcome(change(slot.fd, step.flag)); };
@@ -112,10 +115,10 @@ const Operations DESCRIPTOR_OPERATIONS = {
     {"open-unix", 4, "ts", open_link<Kind::UNIX_STREAM>},
     {"open-datagram", 2, "ts", open_link<Kind::UNIX_DATAGRAM>},
     {"open-tcp", 4, "ts", open_link<Kind::TCP>},
-    {"close", 12, "tsf", close_slot},      // f1: with a TCP reset
-    {"dup", 10, "tszf", duplicate},        // f1: close-on-exec
-    {"shutdown", 5, "tsf", shut_down},     // f1: both directions
-    {"get-flags", 6, "tsf", get_flags},    // f1: the descriptor's own
+    {"close", 12, "tsf", close_slot},    // f1: with a TCP reset
+    {"dup", 10, "tszf", duplicate},      // f1: close-on-exec
+    {"shutdown", 5, "tsf", shut_down},   // f1: both directions
+    {"get-flags", 6, "tsf", get_flags},  // f1: the descriptor's own
     {"fcntl-nonblock", 8, "tsf", configure<nonblock_by_fcntl>},
     {"ioctl-nonblock", 4, "tsf", configure<nonblock_by_ioctl>},
     {"receive-timeout", 2, "tsf", configure<receive_timeout>},

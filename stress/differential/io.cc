@@ -14,15 +14,21 @@ using Transfer = ssize_t (*)(int fd, char *bytes, size_t size);
 
 ssize_t plain_read(int fd, char *bytes, size_t size) { return read(fd, bytes, size); }
 ssize_t plain_write(int fd, char *bytes, size_t size) { return write(fd, bytes, size); }
-template <int flags> ssize_t receive(int fd, char *bytes, size_t size) { return recv(fd, bytes, size, flags); }
+template <int flags>
+ssize_t receive(int fd, char *bytes, size_t size) {
+    return recv(fd, bytes, size, flags);
+}
 ssize_t quiet_send(int fd, char *bytes, size_t size) { return send(fd, bytes, size, MSG_NOSIGNAL); }
 
-template <ssize_t (*call)(int, const iovec *, int)> ssize_t in_halves(int fd, char *bytes, size_t size) {
+template <ssize_t (*call)(int, const iovec *, int)>
+ssize_t in_halves(int fd, char *bytes, size_t size) {
     iovec halves[] = {{bytes, size / 2}, {bytes + size / 2, size - size / 2}};
     return call(fd, halves, 2);
 }
 
-std::string digest(const std::string &bytes) { return " #" + std::to_string(std::hash<std::string>()(bytes) % 100000); }
+std::string digest(const std::string &bytes) {
+    return " #" + std::to_string(std::hash<std::string>()(bytes) % 100000);
+}
 
 std::string fresh_bytes(World &world, size_t size) {
     std::string bytes(size, 0);
@@ -33,13 +39,15 @@ std::string fresh_bytes(World &world, size_t size) {
 
 // TCP may hold data back, and the next step must find it at the other end.
 void await_delivery(const Slot &slot) {
-    while (slot.end->kind == Kind::TCP && kernel::queue_length(slot.fd, SIOCOUTQNSD) && !kernel::ready(slot.fd, 0))
+    while (slot.end->kind == Kind::TCP && kernel::queue_length(slot.fd, SIOCOUTQNSD) &&
+           !kernel::ready(slot.fd, 0))
         sched_yield();
 }
 
 constexpr int NOT_RECV = -1;
 
-template <Transfer call, int flags = NOT_RECV> std::string read_slot(World &world, const Step &step) {
+template <Transfer call, int flags = NOT_RECV>
+std::string read_slot(World &world, const Step &step) {
     int fd = world.slots[step.slot].fd;
     End *end = world.slots[step.slot].end;
     if (end && (end->has_reader || end->pollers)) return SKIPPED;
@@ -65,15 +73,18 @@ template <Transfer call, int flags = NOT_RECV> std::string read_slot(World &worl
     return actor.leave_in(job, wait);
 }
 
-template <int flags> constexpr auto recv_slot = read_slot<receive<flags>, flags>;
+template <int flags>
+constexpr auto recv_slot = read_slot<receive<flags>, flags>;
 
-template <Transfer call, bool by_child = false> std::string write_slot(World &world, const Step &step) {
+template <Transfer call, bool by_child = false>
+std::string write_slot(World &world, const Step &step) {
     const Slot &slot = world.slots[step.slot];
     if (slot.end && slot.end->writable && !kernel::ready(slot.fd, POLLOUT)) return SKIPPED;
     std::string bytes = fresh_bytes(world, step.size);
     if (slot.end && slot.end->kind == Kind::EVENTFD) bytes = std::string(1, step.size) + std::string(7, 0);
     Job job = [&] { return outcome(call(slot.fd, bytes.data(), bytes.size())); };
-    std::string line = world.idle(step.thread).run([&] { return by_child ? in_child(step.flag, job) : job(); });
+    std::string line =
+        world.idle(step.thread).run([&] { return by_child ? in_child(step.flag, job) : job(); });
     if (int written = atoi(line.c_str())) {
         slot.end->peer->received += written;
         await_delivery(slot);
@@ -84,7 +95,8 @@ template <Transfer call, bool by_child = false> std::string write_slot(World &wo
 // One write that is larger than the link's buffer, while another thread reads.
 std::string stream(World &world, const Step &step) {
     const Slot &from = world.slots[step.slot], &to = world.slots[step.slot ^ 1];
-    if (!from.end || from.end->peer != to.end || !from.end->writable || !from.end->is_stream()) return SKIPPED;
+    if (!from.end || from.end->peer != to.end || !from.end->writable || !from.end->is_stream())
+        return SKIPPED;
     for (auto [fd, end] : {from, to})
         if (end->hung_up || end->has_reader || end->pollers || !kernel::waits_for_ever(fd)) return SKIPPED;
     std::string sent = fresh_bytes(world, step.size * 2048);

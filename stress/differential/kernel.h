@@ -10,14 +10,18 @@ namespace kernel {
 
 inline long call(long number, long a, long b, long c, long d = 0, long e = 0) {
     register long r10 asm("r10") = d, r8 asm("r8") = e;
-    asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8) : "rcx", "r11", "memory");
+    asm volatile("syscall"
+                 : "+a"(number)
+                 : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8)
+                 : "rcx", "r11", "memory");
     return number;
 }
 
 // Like poll, this also counts an error or a hang-up.
 inline bool ready(int fd, short events) {
     pollfd entry = {fd, events, 0};
-    while (call(SYS_poll, long(&entry), 1, 0) < 0) {}
+    while (call(SYS_poll, long(&entry), 1, 0) < 0) {
+    }
     return entry.revents;
 }
 

@@ -7,13 +7,15 @@ namespace {
 
 enum class Patience { NONE, SHORT, ENDLESS };
 
-template <Patience patience> std::string lock(World &world, const Step &step) {
+template <Patience patience>
+std::string lock(World &world, const Step &step) {
     Mutex &mutex = world.mutexes[step.mutex];
     Actor &actor = world.idle(step.thread);
     Job job = [&mutex] {
         timespec deadline = realtime_after(SHORT_TIMEOUT);
         if (patience == Patience::SHORT) return status(pthread_mutex_timedlock(&mutex.raw, &deadline));
-        return status(patience == Patience::NONE ? pthread_mutex_trylock(&mutex.raw) : pthread_mutex_lock(&mutex.raw));
+        return status(patience == Patience::NONE ? pthread_mutex_trylock(&mutex.raw)
+                                                 : pthread_mutex_lock(&mutex.raw));
     };
     auto acquire = [&mutex, &actor] { mutex.owner = &actor, mutex.depth++; };
     if (patience != Patience::ENDLESS || !mutex.owner || mutex.owner == &actor) {
@@ -91,7 +93,8 @@ void init_mutexes(World &world) {
     for (int index = 0; index < MUTEXES; index++) {
         pthread_mutexattr_t attributes;
         pthread_mutexattr_init(&attributes);
-        pthread_mutexattr_settype(&attributes, index == 1 ? PTHREAD_MUTEX_RECURSIVE : PTHREAD_MUTEX_ERRORCHECK);
+        pthread_mutexattr_settype(&attributes,
+                                  index == 1 ? PTHREAD_MUTEX_RECURSIVE : PTHREAD_MUTEX_ERRORCHECK);
         if (index == 2) pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
         REQUIRE(pthread_mutex_init(&world.mutexes[index].raw, &attributes) == 0);
     }

@@ -15,6 +15,7 @@ std::optional<Difference> replay(Comparison &comparison, const Script &script) {
 // Leaves out ever shorter runs of steps for as long as the traces still differ.
 void shrink(Comparison comparison, Script &script, Difference &difference) {
     comparison.stall_limit = 500ms;
+    comparison.checks_ending = false;
     for (size_t length = (script.size() + 1) / 2; length;) {
         size_t before = script.size();
         for (size_t end = before; end >= length; end -= length) {
@@ -49,8 +50,11 @@ void explain(Comparison &comparison, long batch_seed, Difference difference) {
     size_t length = script.size();
     shrink(comparison, script, difference);
     std::string title = "Seed " + std::to_string(seed);
-    if (script.size() < length) title += ", shrunk. Save this in stress/differential/kept/ to have it replayed.";
-    else title += " did not shrink: it needs a rare race, or the scripts from seed " + std::to_string(batch_seed) + " on.";
+    if (script.size() < length)
+        title += ", shrunk. Save this in stress/differential/kept/ to have it replayed.";
+    else
+        title += " did not shrink: it needs a rare race, or the scripts from seed " +
+                 std::to_string(batch_seed) + " on.";
     report(title, script, difference);
 }
 

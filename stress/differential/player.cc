@@ -38,7 +38,8 @@ void wind_down(World &world) {
     play_step("broadcast t%d", 0);
     for (int round = 0; round < MUTEXES; round++)
         for (int mutex = 0; mutex < MUTEXES; mutex++)
-            while (world.mutexes[mutex].owner && !world.mutexes[mutex].owner->wait) play_step("unlock t0 m%d f1", mutex);
+            while (world.mutexes[mutex].owner && !world.mutexes[mutex].owner->wait)
+                play_step("unlock t0 m%d f1", mutex);
     for (int slot = 0; slot < SLOTS; slot++)
         if (world.slots[slot].end) play_step("close t0 s%d f1", slot);
     play_step("block t%d f0", 0);
@@ -70,8 +71,11 @@ void *play_input(void *) {
 
 std::string in_child(bool on_new_thread, const Job &job) {
     constexpr size_t SIZE = 128;
-    static char *const reply = (char *)mmap(nullptr, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    auto answer = [](void *job) { return snprintf(reply, SIZE, "%s", (*static_cast<Job *>(job))().c_str()), job; };
+    static char *const reply =
+        (char *)mmap(nullptr, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    auto answer = [](void *job) {
+        return snprintf(reply, SIZE, "%s", (*static_cast<Job *>(job))().c_str()), job;
+    };
     reply[0] = 0;
     pid_t child = fork();
     REQUIRE(child >= 0);

@@ -4,6 +4,7 @@
 #include <string>
 
 inline const std::string END_OF_SCRIPT = "end\n";  // in both the input and the trace
-inline const std::string ON_FIBERS = "on fibers\n", ON_KERNEL_THREADS = "on kernel threads\n";  // the last line
+inline const std::string ON_FIBERS = "on fibers\n",
+                         ON_KERNEL_THREADS = "on kernel threads\n";  // the last line
 
 int play_scripts();

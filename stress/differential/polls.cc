@@ -42,7 +42,8 @@ int epoll_of(const Entries &entries) {
     return epoll;
 }
 
-template <Poller poller> std::string poll_slots(World &world, const Step &step) {
+template <Poller poller>
+std::string poll_slots(World &world, const Step &step) {
     std::vector<int> slots;
     std::vector<End *> ends;
     Entries entries;
@@ -65,7 +66,8 @@ template <Poller poller> std::string poll_slots(World &world, const Step &step) 
     int epoll = poller == by_epoll ? epoll_of(entries) : -1;
     Job job = [=]() mutable {
         std::string line = outcome(poller(entries, timed ? &BRIEFLY : nullptr, epoll));
-        for (const pollfd &entry : entries)  // a hang-up's bits are set one by one, so a waiter may see only some
+        for (const pollfd &entry :
+             entries)  // a hang-up's bits are set one by one, so a waiter may see only some
             line += " " + std::to_string(waits ? entry.revents != 0 : entry.revents);
         return line;
     };
@@ -90,7 +92,8 @@ std::string sleep_step(World &world, const Step &step) {
         });
     if (!world.can_wait()) return SKIPPED;
     static constexpr timespec DAY = {86400, 0};
-    return actor.leave_in([] { return outcome(nanosleep(&DAY, nullptr)); }, {Wait::FAILS, [] { return false; }});
+    return actor.leave_in([] { return outcome(nanosleep(&DAY, nullptr)); },
+                          {Wait::FAILS, [] { return false; }});
 }
 
 }  // namespace

@@ -15,9 +15,12 @@ struct Argument {
 };
 
 const std::map<char, Argument> ARGUMENTS = {
-    {'t', {&Step::thread, 0, THREADS - 1}}, {'u', {&Step::other_thread, 0, THREADS - 1}},
-    {'s', {&Step::slot, 0, SLOTS - 1}},     {'z', {&Step::other_slot, 0, SLOTS - 1}},
-    {'n', {&Step::size, 1, MAX_SIZE}},      {'m', {&Step::mutex, 0, MUTEXES - 1}},
+    {'t', {&Step::thread, 0, THREADS - 1}},
+    {'u', {&Step::other_thread, 0, THREADS - 1}},
+    {'s', {&Step::slot, 0, SLOTS - 1}},
+    {'z', {&Step::other_slot, 0, SLOTS - 1}},
+    {'n', {&Step::size, 1, MAX_SIZE}},
+    {'m', {&Step::mutex, 0, MUTEXES - 1}},
     {'f', {&Step::flag, 0, 1}},
 };
 
@@ -46,7 +49,8 @@ Script generate(unsigned long seed) {
     Random random(seed);
     auto opens = weighted([](const Operation &each) { return !strncmp(each.name, "open-", 5); });
     // Leaving out a third of the operations lets the rest meet each other more often.
-    auto choices = weighted([&](const Operation &each) { return !strcmp(each.name, "write") || !random.one_in(3); });
+    auto choices =
+        weighted([&](const Operation &each) { return !strcmp(each.name, "write") || !random.one_in(3); });
     Script script;
     for (int slot = 0; slot < SLOTS; slot += 2) {
         script.push_back(random_step(random, opens));

@@ -49,7 +49,8 @@ std::string signal_process(World &world, const Step &step) {
 
 std::string queue(World &world, const Step &step) {
     Actor &target = world.idle(step.thread), &sender = world.idle(step.other_thread);
-    std::string line = sender.run([&] { return status(pthread_sigqueue(target.thread, SIGRTMIN, {step.size})); });
+    std::string line =
+        sender.run([&] { return status(pthread_sigqueue(target.thread, SIGRTMIN, {step.size})); });
     // The signal has been delivered, unless it is blocked, once its target returns from a system call.
     return line + ", pending " + target.run([] {
         sigset_t pending;
@@ -81,9 +82,8 @@ void install_handlers() {
 }
 
 const Operations SIGNAL_OPERATIONS = {
-    {"interrupt", 24, "tf", interrupt},      // f1: the handler has SA_RESTART
-    {"kill", 4, "tuf", signal_process},      // f0: it is blocked everywhere when sent
-    {"sigqueue", 6, "tun", queue},
-    {"block", 6, "tf", mask},                // sigqueue's signal; f0 unblocks
+    {"interrupt", 24, "tf", interrupt},                            // f1: the handler has SA_RESTART
+    {"kill", 4, "tuf", signal_process},                            // f0: it is blocked everywhere when sent
+    {"sigqueue", 6, "tun", queue},      {"block", 6, "tf", mask},  // sigqueue's signal; f0 unblocks
     {"cancel", 10, "t", cancel},
 };

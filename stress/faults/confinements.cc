@@ -33,8 +33,8 @@ void filter_new_code() {
 
 // A filter written for a blocking program has no reason to allow an event loop's calls.
 void filter_event_calls() {
-    filter_calls({SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd2,
-                  SYS_signalfd4, SYS_timerfd_create, SYS_preadv2, SYS_pwritev2, SYS_membarrier},
+    filter_calls({SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2,
+                  SYS_eventfd2, SYS_signalfd4, SYS_timerfd_create, SYS_preadv2, SYS_pwritev2, SYS_membarrier},
                  SECCOMP_RET_ERRNO | EPERM);
 }
 
@@ -78,7 +78,8 @@ std::vector<Confinement> confinements() {
             all.push_back({name + ", " + stage_names[stage], stage, causes_shortages, apply});
         };
         for (rlim_t megabytes : {16, 24, 32, 64, 128, 256, 1024})
-            add("RLIMIT_AS " + std::to_string(megabytes) + " MB", true, [=] { set_limit(RLIMIT_AS, megabytes << 20); });
+            add("RLIMIT_AS " + std::to_string(megabytes) + " MB", true,
+                [=] { set_limit(RLIMIT_AS, megabytes << 20); });
         for (rlim_t count : {4, 5, 6, 7, 8, 10, 12, 16, 64})
             add("RLIMIT_NOFILE " + std::to_string(count), true, [=] { set_limit(RLIMIT_NOFILE, count); });
         add("PR_SET_MDWE", false, deny_write_execute);

@@ -44,7 +44,8 @@ int refuse_guards(pid_t, const user_regs_struct &call) {
 
 int refuse_nowait(pid_t thread, const user_regs_struct &call) {
     std::error_code closed;
-    std::string file = std::filesystem::read_symlink(proc_path(thread, "fd/" + std::to_string(int(call.rdi))), closed);
+    std::string file =
+        std::filesystem::read_symlink(proc_path(thread, "fd/" + std::to_string(int(call.rdi))), closed);
     bool lacks_it = file.rfind("pipe:", 0) == 0 || file == "anon_inode:[timerfd]";
     return (call.r9 & RWF_NOWAIT) && lacks_it ? EOPNOTSUPP : 0;
 }
@@ -55,10 +56,10 @@ int refuse_call(pid_t, const user_regs_struct &) { return ENOSYS; }
 
 Injection fail_calls(const Shortage &shortage, const std::string &object, long first, long last, long &seen) {
     return {shortage.calls, [=, &seen](pid_t thread, const user_regs_struct &call) {
-        if (!can_run_short(call) || !is_in(object, thread, call.rip)) return 0;
-        seen++;
-        return first <= seen && seen <= last ? shortage.error : 0;
-    }};
+                if (!can_run_short(call) || !is_in(object, thread, call.rip)) return 0;
+                seen++;
+                return first <= seen && seen <= last ? shortage.error : 0;
+            }};
 }
 
 std::vector<std::pair<std::string, Injection>> old_kernels() {
@@ -70,11 +71,13 @@ std::vector<std::pair<std::string, Injection>> old_kernels() {
         {"clone3", {{SYS_clone3}, refuse_call}},
     };
     Injection all = {{}, [](pid_t thread, const user_regs_struct &call) {
-        for (auto &[name, feature] : features)
-            if (std::count(feature.calls.begin(), feature.calls.end(), call.orig_rax)) return feature.decide(thread, call);
-        return 0;
-    }};
-    for (auto &[name, feature] : features) all.calls.insert(all.calls.end(), feature.calls.begin(), feature.calls.end());
+                         for (auto &[name, feature] : features)
+                             if (std::count(feature.calls.begin(), feature.calls.end(), call.orig_rax))
+                                 return feature.decide(thread, call);
+                         return 0;
+                     }};
+    for (auto &[name, feature] : features)
+        all.calls.insert(all.calls.end(), feature.calls.begin(), feature.calls.end());
     auto kernels = features;
     kernels.emplace_back("any newer feature", all);
     return kernels;

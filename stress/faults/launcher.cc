@@ -59,14 +59,17 @@ Run launch(const std::vector<std::string> &arguments, const std::string &library
         prepare();
     });
     REQUIRE(setpgid(child, child) == 0);
-    constexpr long OPTIONS = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_EXITKILL;
-    if (!injection.calls.empty() && ptrace(PTRACE_SEIZE, child, 0, OPTIONS)) die("cannot trace the workload: %m");
+    constexpr long OPTIONS = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+                             PTRACE_O_TRACEVFORK | PTRACE_O_EXITKILL;
+    if (!injection.calls.empty() && ptrace(PTRACE_SEIZE, child, 0, OPTIONS))
+        die("cannot trace the workload: %m");
     REQUIRE(write(attached[1], "", 1) == 1);
     for (int fd : attached) close(fd);
 
     group = child;
     timed_out = false;
-    set_handler(SIGALRM, SA_RESTART, [](int, siginfo_t *, void *) { timed_out = true, kill(-group, SIGKILL); });
+    set_handler(SIGALRM, SA_RESTART,
+                [](int, siginfo_t *, void *) { timed_out = true, kill(-group, SIGKILL); });
     alarm(TIME_LIMIT_SECONDS);
     int status = supervise(child, injection);
     alarm(0);

@@ -30,8 +30,9 @@ struct Suite {
 
     bool wants(const std::string &name) const { return fnmatch(only, name.c_str(), FNM_CASEFOLD) == 0; }
 
-    bool check(const std::string &name, const std::string &option, bool may_run_short, const Injection &injection = {},
-               const std::function<void()> &prepare = [] {}) {
+    bool check(
+        const std::string &name, const std::string &option, bool may_run_short,
+        const Injection &injection = {}, const std::function<void()> &prepare = [] {}) {
         Run run = launch({"--workload", option}, library, injection, prepare);
         int code = WIFEXITED(run.status) ? WEXITSTATUS(run.status) : -1;
         if (code == FINISHED || (code == FINISHED_SHORT && may_run_short)) {
@@ -55,11 +56,13 @@ struct Suite {
         do {
             turn++, seen = 0;
             // With no library to blame, glibc's calls stand in, to check the launcher and the workload.
-            auto injection = fail_calls(shortage, library.empty() ? "/libc.so" : library, turn, lasting ? LONG_MAX : turn, seen);
+            auto injection = fail_calls(shortage, library.empty() ? "/libc.so" : library, turn,
+                                        lasting ? LONG_MAX : turn, seen);
             check(name + " at call " + std::to_string(turn), "", true, injection);
         } while (seen >= turn && failed - failed_before < FAILURES_PER_SWEEP);
         printf("%s: tried at %ld calls\n", name.c_str(), turn - (seen < turn));
-        if (turn == 1 && shortage.essential && !library.empty()) printf("FAIL %s: the library never made the call\n", name.c_str()), failed++;
+        if (turn == 1 && shortage.essential && !library.empty())
+            printf("FAIL %s: the library never made the call\n", name.c_str()), failed++;
     }
 };
 
@@ -74,7 +77,8 @@ int main(int argc, char **argv) {
 
     if (!suite.check("no fault", proof, false)) die("the workload fails without any fault");
     for (auto &[feature, injection] : old_kernels())
-        if (std::string name = "kernel without " + feature; suite.wants(name)) suite.check(name, proof, false, injection);
+        if (std::string name = "kernel without " + feature; suite.wants(name))
+            suite.check(name, proof, false, injection);
     for (const Confinement &each : confinements())
         if (suite.wants(each.name))
             suite.check(each.name, each.name, each.causes_shortages, {}, [&] {
@@ -84,7 +88,8 @@ int main(int argc, char **argv) {
         for (bool lasting : {false, true}) suite.sweep(shortage, lasting);
 
     if (suite.passed + suite.failed == 1) die("no fault's name matches '%s'", suite.only);
-    printf("of the runs that passed, %ld got an error from Linux and %ld stayed native\n", suite.with_errors, suite.native);
+    printf("of the runs that passed, %ld got an error from Linux and %ld stayed native\n", suite.with_errors,
+           suite.native);
     printf("%ld passed, %ld failed\n", suite.passed, suite.failed);
     return suite.failed != 0;
 }

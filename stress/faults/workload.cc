@@ -23,12 +23,14 @@ bool granted(bool worked, std::initializer_list<int> shortages, const char *call
 }
 
 // Runs `body` on a new thread, if there is one to be had, while the caller runs `meanwhile`.
-template <class Body, class Meanwhile> void alongside(Body body, Meanwhile meanwhile) {
+template <class Body, class Meanwhile>
+void alongside(Body body, Meanwhile meanwhile) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, 1 << 20);
     pthread_t thread;
-    errno = pthread_create(&thread, &attributes, [](void *body) { return (*static_cast<Body *>(body))(), body; }, &body);
+    errno = pthread_create(
+        &thread, &attributes, [](void *body) { return (*static_cast<Body *>(body))(), body; }, &body);
     if (!granted(errno == 0, {EAGAIN}, "pthread_create")) return;
     meanwhile(thread);
     join_thread(thread);
@@ -36,12 +38,14 @@ template <class Body, class Meanwhile> void alongside(Body body, Meanwhile meanw
 
 void stream_through(int ends[2]) {
     static const char zeros[512 << 10] = {};
-    alongside([&] { REQUIRE(write(ends[1], zeros, sizeof zeros) == sizeof zeros); }, [&](pthread_t) {
-        char bytes[8192];
-        pollfd entry = {ends[0], POLLIN, 0};
-        REQUIRE(poll(&entry, 1, -1) == 1);
-        for (ssize_t left = sizeof zeros, count; left; left -= count) REQUIRE((count = read(ends[0], bytes, sizeof bytes)) > 0);
-    });
+    alongside([&] { REQUIRE(write(ends[1], zeros, sizeof zeros) == sizeof zeros); },
+              [&](pthread_t) {
+                  char bytes[8192];
+                  pollfd entry = {ends[0], POLLIN, 0};
+                  REQUIRE(poll(&entry, 1, -1) == 1);
+                  for (ssize_t left = sizeof zeros, count; left; left -= count)
+                      REQUIRE((count = read(ends[0], bytes, sizeof bytes)) > 0);
+              });
     REQUIRE(close(ends[0]) == 0 && close(ends[1]) == 0);
 }
 
@@ -61,28 +65,35 @@ void timers() {
     if (!granted(timer >= 0, {EMFILE, ENOMEM, EPERM}, "timerfd_create")) return;
     itimerspec soon = {{}, {0, 1'000'000}};
     uint64_t expiries;
-    REQUIRE(timerfd_settime(timer, 0, &soon, nullptr) == 0 && read(timer, &expiries, 8) == 8 && expiries == 1);
+    REQUIRE(timerfd_settime(timer, 0, &soon, nullptr) == 0 && read(timer, &expiries, 8) == 8 &&
+            expiries == 1);
     close(timer);
 }
 
 // Each thread stays until all that it started have ended.
-template <int depth> void crowd() {
+template <int depth>
+void crowd() {
     if constexpr (depth > 0) alongside([] { crowd<depth - 1>(); }, [](pthread_t) { usleep(100); });
 }
 
 // On one worker, this needs a second kernel thread.
 void spinning() {
     std::atomic<bool> released = false;
-    alongside([&] { usleep(1000), released = true; }, [&](pthread_t) { while (!released) {} });
+    alongside([&] { usleep(1000), released = true; },
+              [&](pthread_t) {
+                  while (!released) {
+                  }
+              });
 }
 
 Semaphore handled;
 
 void signals() {
     for (bool to_process : {false, true})
-        alongside([] { mask_signal(SIG_UNBLOCK, SIGUSR1), handled.wait(); }, [&](pthread_t thread) {
-            REQUIRE((to_process ? kill(getpid(), SIGUSR1) : pthread_kill(thread, SIGUSR1)) == 0);
-        });
+        alongside([] { mask_signal(SIG_UNBLOCK, SIGUSR1), handled.wait(); },
+                  [&](pthread_t thread) {
+                      REQUIRE((to_process ? kill(getpid(), SIGUSR1) : pthread_kill(thread, SIGUSR1)) == 0);
+                  });
 }
 
 // sigwait needs a kernel thread of its own.
@@ -96,7 +107,11 @@ void binding() {
 }
 
 void cancellation() {
-    alongside([] { for (;;) pause(); }, [](pthread_t thread) { usleep(1000), REQUIRE(pthread_cancel(thread) == 0); });
+    alongside(
+        [] {
+            for (;;) pause();
+        },
+        [](pthread_t thread) { usleep(1000), REQUIRE(pthread_cancel(thread) == 0); });
 }
 
 void forking() {
@@ -117,7 +132,8 @@ void prepare_workload() {
 }
 
 bool run_workload() {
-    for (void (*part)() : {pipes_and_sockets, timers, crowd<24>, spinning, signals, binding, cancellation, forking})
+    for (void (*part)() :
+         {pipes_and_sockets, timers, crowd<24>, spinning, signals, binding, cancellation, forking})
         alongside([part] { part(); }, [](pthread_t) {});
     return short_of_something;
 }

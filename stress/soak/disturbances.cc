@@ -35,19 +35,21 @@ void cancel(Random &random) {
         bool unwound = false;
     } victim{random.below(4)};
     REQUIRE(pipe(victim.pipe) == 0);
-    pthread_t thread = start_thread([](void *argument) -> void * {
-        struct Witness {
-            Victim &victim;
-            ~Witness() { victim.unwound = true; }
-        } witness{*static_cast<Victim *>(argument)};
-        pollfd entry = {witness.victim.pipe[0], POLLIN, 0};
-        for (char byte;;) switch (witness.victim.call) {
-            case 0: REQUIRE(read(entry.fd, &byte, 1) < 0 && errno == EINTR); break;
-            case 1: REQUIRE(poll(&entry, 1, -1) < 0 && errno == EINTR); break;
-            case 2: sleep(1000); break;
-            default: Semaphore().wait();
-        }
-    }, &victim);
+    pthread_t thread = start_thread(
+        [](void *argument) -> void * {
+            struct Witness {
+                Victim &victim;
+                ~Witness() { victim.unwound = true; }
+            } witness{*static_cast<Victim *>(argument)};
+            pollfd entry = {witness.victim.pipe[0], POLLIN, 0};
+            for (char byte;;) switch (witness.victim.call) {
+                case 0: REQUIRE(read(entry.fd, &byte, 1) < 0 && errno == EINTR); break;
+                case 1: REQUIRE(poll(&entry, 1, -1) < 0 && errno == EINTR); break;
+                case 2: sleep(1000); break;
+                default: Semaphore().wait();
+                }
+        },
+        &victim);
     if (random.one_in(2)) usleep(random.below(200));  // varies where the cancellation lands
     REQUIRE(pthread_cancel(thread) == 0 && join_thread(thread) == PTHREAD_CANCELED && victim.unwound);
     for (int fd : victim.pipe) close(fd);
@@ -79,7 +81,8 @@ void fork_child(Random &random) {
 void spin(Random &random) {
     std::atomic<bool> released = false;
     std::thread releaser([&, delay = random.below(20'000)] { usleep(delay), released = true; });
-    while (!released) {}
+    while (!released) {
+    }
     releaser.join();
     counters->done[SPINS]++;
 }

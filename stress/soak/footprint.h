@@ -43,7 +43,8 @@ public:
             if (quarter == 0) die("too few samples to judge growth; the machine is overloaded");
             long early = *std::max_element(begin + quarter, begin + 2 * quarter);
             long late = *std::min_element(end - quarter, end);
-            if (late > early + early / 10 + gauge.slack) die("growth from %ld to %ld %s", early, late, gauge.name);
+            if (late > early + early / 10 + gauge.slack)
+                die("growth from %ld to %ld %s", early, late, gauge.name);
         }
     }
 

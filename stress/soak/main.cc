@@ -19,7 +19,8 @@ public:
     Server(const std::string &library, const Listener &listener, long seed) {
         MemoryFile shared;
         REQUIRE(ftruncate(shared.fd, sizeof *counters) == 0);
-        counters = (Counters *)mmap(nullptr, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED, shared.fd, 0);
+        counters =
+            (Counters *)mmap(nullptr, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED, shared.fd, 0);
         REQUIRE(counters != MAP_FAILED);
         pid = spawn_self({"--serve", std::to_string(seed)}, library, [&] {
             REQUIRE(dup2(listener.fd, LISTENER_FD) >= 0 && dup2(shared.fd, COUNTERS_FD) >= 0);
@@ -41,7 +42,8 @@ public:
         for (int activity = 0; activity < ACTIVITIES; activity++) {
             auto &[count, at] = last_seen[activity];
             if (long now = counters->done[activity]; now != count) count = now, at = Clock::now();
-            if (Clock::now() - at > STALL_LIMIT) die("the server's %s stalled at %ld", ACTIVITY_NAMES[activity], count);
+            if (Clock::now() - at > STALL_LIMIT)
+                die("the server's %s stalled at %ld", ACTIVITY_NAMES[activity], count);
         }
     }
 
@@ -61,7 +63,8 @@ void allow_descriptors(long connections) {
     REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0);
     // The server is still closing old connections while the driver makes new ones.
     if (rlim_t needed = 2 * connections + 256; limit.rlim_max < needed)
-        die("%ld connections need %lu descriptors, but the hard limit is %lu", connections, needed, limit.rlim_max);
+        die("%ld connections need %lu descriptors, but the hard limit is %lu", connections, needed,
+            limit.rlim_max);
     limit.rlim_cur = limit.rlim_max;
     REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0);
 }
@@ -98,21 +101,24 @@ int main(int argc, char **argv) {
             kill(server.pid, SIGCONT);
             stops++;
         }
-        if (ticks % 200 == 0) fprintf(stderr, "%ld s, %ld MB\n", long((Clock::now() - start) / 1s), traffic.bytes >> 20);
+        if (ticks % 200 == 0)
+            fprintf(stderr, "%ld s, %ld MB\n", long((Clock::now() - start) / 1s), traffic.bytes >> 20);
     }
     for (traffic.wind_down(); !traffic.finished(); server.require_alive()) traffic.run_for(50ms);
     server.await("end every connection's thread", [&] { return server.counters->connections == 0; });
-    server.await("close its descriptors", [&] { return descriptor_count(server.pid) <= idle_descriptors + SPARE_DESCRIPTORS; });
+    server.await("close its descriptors",
+                 [&] { return descriptor_count(server.pid) <= idle_descriptors + SPARE_DESCRIPTORS; });
     server.stop();
     footprint.require_no_growth();
     if (long peak = footprint.peak_kernel_threads(); !library.empty() && peak > 64 + connections / 10)
         die("%ld connections took %ld kernel threads", connections, peak);
 
-    printf("soak passed: %ld s, %ld MB checked, %ld connections, %ld resets, %ld stalled peers, %ld stops", seconds,
-           traffic.bytes >> 20, traffic.connections, traffic.resets, traffic.stalls, stops);
+    printf("soak passed: %ld s, %ld MB checked, %ld connections, %ld resets, %ld stalled peers, %ld stops",
+           seconds, traffic.bytes >> 20, traffic.connections, traffic.resets, traffic.stalls, stops);
     for (int activity = 0; activity < ACTIVITIES; activity++)
         printf(", %ld %s", server.counters->done[activity].load(), ACTIVITY_NAMES[activity]);
     const char *separator = "; peaks: ";
-    for (const auto &gauge : footprint.gauges) printf("%s%ld %s", std::exchange(separator, ", "), gauge.peak(), gauge.name);
+    for (const auto &gauge : footprint.gauges)
+        printf("%s%ld %s", std::exchange(separator, ", "), gauge.peak(), gauge.name);
     puts("");
 }

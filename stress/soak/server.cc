@@ -64,7 +64,8 @@ private:
     ssize_t receive_buffered(char *bytes, size_t size) {
         clearerr(stream);
         if (!fread(bytes, 1, 1, stream)) return ferror(stream) ? -1 : 0;
-        return 1 + fread(bytes + 1, 1, std::min<size_t>(size - 1, stream->_IO_read_end - stream->_IO_read_ptr), stream);
+        return 1 + fread(bytes + 1, 1,
+                         std::min<size_t>(size - 1, stream->_IO_read_end - stream->_IO_read_ptr), stream);
     }
 
     bool send_all(const char *bytes, ssize_t size) {
@@ -110,12 +111,15 @@ void disturb_connections(Random &random) {
     if (Connection::all.empty()) return;
     Connection &victim = *Connection::all[random.below(Connection::all.size())];
     sigval addressee = {.sival_ptr = (void *)victim.thread};
+    // Odd descriptors get no signals: the retry after one would cover up a lost wake-up.
     if (victim.style == CANCELLED) REQUIRE(pthread_cancel(victim.thread) == 0);
-    else REQUIRE(pthread_sigqueue(victim.thread, random.one_in(2) ? SIGUSR1 : SIGUSR2, addressee) == 0);
+    else if (victim.fd % 2 == 0)
+        REQUIRE(pthread_sigqueue(victim.thread, random.one_in(2) ? SIGUSR1 : SIGUSR2, addressee) == 0);
 }
 
 int serve(long seed) {
-    counters = (Counters *)mmap(nullptr, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED, COUNTERS_FD, 0);
+    counters =
+        (Counters *)mmap(nullptr, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED, COUNTERS_FD, 0);
     REQUIRE(counters != MAP_FAILED);
     signal(SIGPIPE, SIG_IGN);
     set_handler(SIGUSR1, 0, on_signal);
@@ -134,6 +138,7 @@ int serve(long seed) {
     sigaddset(&stop, SIGTERM);
     REQUIRE(TEMP_FAILURE_RETRY(sigwaitinfo(&stop, nullptr)) == SIGTERM);
     stop_disturbances();
-    for (pthread_t acceptor : acceptors) REQUIRE(pthread_cancel(acceptor) == 0 && join_thread(acceptor) == PTHREAD_CANCELED);
+    for (pthread_t acceptor : acceptors)
+        REQUIRE(pthread_cancel(acceptor) == 0 && join_thread(acceptor) == PTHREAD_CANCELED);
     return 0;
 }

@@ -111,7 +111,8 @@ void Traffic::receive_some(Peer &peer) {
 
 void Traffic::on_closed(Peer &peer, const char *how) {
     if (peer.style != CANCELLED)
-        die("connection %ld (style %d) ended after %ld of %ld bytes: %s", peer.id, peer.style, peer.received, peer.goal, how);
+        die("connection %ld (style %d) ended after %ld of %ld bytes: %s", peer.id, peer.style, peer.received,
+            peer.goal, how);
     hang_up(peer);
 }
 

@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+# Runs the c-tests on other versions of glibc, each through its own loader.
+#
+#   glibc-matrix.sh fetch VERSION...   unpack into the cache; VERSION/lib then holds the loader and libc
+#   glibc-matrix.sh test VERSION...    fetch, build, and run the c-tests natively and preloaded
+#
+# Needs micromamba, and apt for the version that comes from Debian. The system's libc is never touched.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/eastio-glibc
+readonly TOOLCHAIN=$CACHE/toolchain
+readonly OLDEST=2.28
+readonly CONDA_TARGET=x86_64-conda-linux-gnu
+SYSTEM=$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)
+readonly SYSTEM
+
+die() {
+    echo "glibc-matrix: $*" >&2
+    exit 2
+}
+
+# conda_create PREFIX PACKAGE...
+conda_create() {
+    command -v micromamba >/dev/null || die "micromamba is not on PATH; it fetches $2"
+    rm -rf "$1"
+    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
+# debian_unpack DIRECTORY RELEASE PACKAGE: from the system's mirror, with apt's own state left alone.
+debian_unpack() {
+    local state=$1/apt mirror
+    # shellcheck disable=SC2016 # apt expands this, not the shell
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
+    [[ $mirror ]] || die "apt knows no Debian mirror; run apt-get update"
+    mkdir -p "$state/lists/partial"
+    echo "deb $mirror $2 main" >"$state/sources.list"
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-
+        -o "Dir::State::Lists=$state/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$state")
+    "${apt[@]}" update
+    (cd "$state" && "${apt[@]}" download "$3")
+    dpkg-deb --extract "$state/$3"_*.deb "$1"
+    rm -rf "$state"
+}
+
+# The link is made last, so that an interrupted fetch is done again.
+fetch() {
+    local home=$CACHE/$1 libraries
+    [[ -e $home/lib ]] && return
+    echo "fetching glibc $1"
+    mkdir -p "$CACHE"
+    case $1 in
+    2.28 | 2.34 | 2.39)
+        conda_create "$home/root" "sysroot_linux-64=$1"
+        libraries=root/$CONDA_TARGET/sysroot/lib64
+        ;;
+    2.36 | 2.41)
+        debian_unpack "$home/root" "$([[ $1 == 2.36 ]] && echo bookworm || echo trixie)" libc6
+        libraries=$(cd "$home" && dirname "$(find root -name libc.so.6)")
+        ;;
+    *) die "unknown version '$1'; choose from 2.28 2.34 2.36 2.39 2.41" ;;
+    esac
+    ln -s "$libraries" "$home/lib"
+}
+
+# Prints the prefix of a compiler whose libc, libstdc++ and libgcc_s all run on the oldest glibc.
+oldest_compiler() {
+    [[ -x $TOOLCHAIN/bin/$CONDA_TARGET-g++ ]] ||
+        conda_create "$TOOLCHAIN" "sysroot_linux-64=$OLDEST" gxx_impl_linux-64=12 >&2
+    echo "$TOOLCHAIN/bin/$CONDA_TARGET-"
+}
+
+# What the system's compiler links runs only on the system's glibc and newer ones.
+flavour_for() {
+    if printf '%s\n' "$SYSTEM" "$1" | sort --check=quiet --version-sort; then echo system; else echo oldest; fi
+}
+
+# build FLAVOUR: the library and the c-tests, into target/glibc-FLAVOUR.
+build() {
+    local target=target/glibc-$1 compiler=
+    [[ $1 == system ]] || compiler=$(oldest_compiler)
+    CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=${compiler}gcc CARGO_TARGET_DIR=$target \
+        make --no-print-directory --silent --jobs="$(nproc)" all c-tests \
+        "LIB=$target/release/libeastio.so" "BUILD=$target/c" "CC=${compiler}gcc" "CXX=${compiler}g++"
+}
+
+run_tests() {
+    local libraries=$CACHE/$1/lib flavour
+    local loader=$libraries/ld-linux-x86-64.so.2
+    flavour=$(flavour_for "$1")
+    [[ $flavour == system ]] || libraries+=:$TOOLCHAIN/lib # pthread_cancel loads libgcc_s by name
+    EASTIO_TEST_LOADER="$loader --library-path $libraries" scripts/run-tests.sh \
+        --build "target/glibc-$flavour/c" --library "target/glibc-$flavour/release/libeastio.so"
+}
+
+read -ra versions <<<"$(tr , ' ' <<<"${*:2}")"
+[[ ${1:-} =~ ^(fetch|test)$ && ${#versions[@]} -gt 0 ]] || die "usage: $0 fetch|test VERSION..."
+for version in "${versions[@]}"; do fetch "$version"; done
+[[ $1 == test ]] || exit 0
+
+for flavour in $(for version in "${versions[@]}"; do flavour_for "$version"; done | sort -u); do
+    build "$flavour"
+done
+failed=()
+for version in "${versions[@]}"; do
+    echo "== glibc $version"
+    run_tests "$version" || failed+=("$version")
+done
+echo "glibc versions: $((${#versions[@]} - ${#failed[@]})) passed, ${#failed[@]} failed${failed[*]:+ (${failed[*]})}"
+((${#failed[@]} == 0))
