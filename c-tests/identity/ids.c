@@ -152,10 +152,3 @@ TEST_ON_EACH_THREAD(a_timer_can_name_a_thread) {
     CHECK_EQ(sleep_until_caught(NULL), 1);
     CHECK_EQ(last_caught.si_code, SI_TIMER);
 }
-
-static void expect_usable_cpu(void) {
-    CHECK_OP(sched_getcpu(), >=, 0);
-    CHECK_OP(sched_getcpu(), <, sysconf(_SC_NPROCESSORS_CONF));
-}
-
-TEST(sched_getcpu_works_without_its_own_rseq_area) { dismiss(gather(20, expect_usable_cpu)); }

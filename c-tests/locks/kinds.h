@@ -35,6 +35,8 @@ static inline int on_thread(Routine routine, void *argument) { return join(spawn
 // Runs `routine` on the first thread that a new process creates, which exits with its result.
 static inline pid_t in_process(Routine routine, void *argument) {
     pid_t child = MUST(fork());
-    if (child == 0) _exit(on_thread(routine, argument));
-    return child;
+    if (child != 0) return child;
+    int result = on_thread(routine, argument);
+    start_runtime();
+    _exit(result);
 }

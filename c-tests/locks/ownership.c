@@ -53,3 +53,18 @@ TEST_ON_MAIN(the_first_threads_of_two_processes_are_strangers) {
     CHECK_EQ(in_other_process(try_lock, mutex), EBUSY);
     CHECK_EQ(in_other_process(unlock, mutex), EPERM);
 }
+
+#if __GLIBC_PREREQ(2, 30)
+static void *lock_by_clock(void *mutex) {
+    struct timespec deadline = deadline_in(CLOCK_MONOTONIC, 2 * MS);
+    return AS_POINTER(pthread_mutex_clocklock(mutex, CLOCK_MONOTONIC, &deadline));
+}
+
+TEST_ON_MAIN(clocklock_knows_the_owner_too) {
+    pthread_mutex_t *mutex = new_mutex(SHARED | RECURSIVE), *robust = new_mutex(ROBUST);
+    CHECK_EQ(in_other_process(lock_by_clock, mutex), 0);
+    CHECK_EQ(in_other_process(lock_by_clock, mutex), ETIMEDOUT);
+    CHECK_EQ(on_thread(lock_by_clock, robust), 0);
+    CHECK_EQ(on_thread(lock_by_clock, robust), EOWNERDEAD);
+}
+#endif

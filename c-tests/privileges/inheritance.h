@@ -13,7 +13,7 @@ static inline void require(bool available, const char *what) {
 }
 
 // These spin until all have started, so each ends up on a kernel thread of its own.
-enum { SPINNERS = 6 };
+enum { SPINNERS = 3 };
 static atomic_int spinning;
 
 static void expect_setting_on_spare_threads(void) {

@@ -83,6 +83,7 @@ TEST_ON_MAIN(an_action_set_before_the_first_thread_reads_back_and_runs) {
     CHECK(got.sa_handler == SIG_DFL);
     send_to(thread, SIGUSR1);
     CHECK_EQ(join(thread), 1);
+    start_runtime();
 }
 
 static void *exit_with_a_signal_pending(void *unused) {
