@@ -1,0 +1,13 @@
+//! `libeastio.so`: the edge between C and the runtime. Only this crate calls libc.
+
+mod clocks;
+mod host;
+mod locks;
+mod next;
+mod settings;
+mod startup;
+mod threads;
+
+#[cfg(not(test))]
+#[global_allocator]
+static HEAP: runtime::sys::heap::Heap = runtime::sys::heap::Heap;

@@ -1,0 +1,103 @@
+//! Reading the settings at load time, and switching on at the first thread.
+
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use once_cell::race::OnceBox;
+use runtime::gate::{self, Host};
+use runtime::log;
+use runtime::sys::log;
+
+use crate::host;
+use crate::settings::Settings;
+
+unsafe extern "C" {
+    fn secure_getenv(name: *const libc::c_char) -> *const libc::c_char;
+    fn pthread_getattr_default_np(attributes: *mut libc::pthread_attr_t) -> libc::c_int;
+    fn pthread_setattr_default_np(attributes: *const libc::pthread_attr_t) -> libc::c_int;
+}
+
+/// A program may clear its environment before it makes a thread.
+#[cfg(not(test))]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn at_load() {
+        settings();
+    }
+    at_load
+};
+
+/// `None` after a bad value.
+pub fn settings() -> Option<&'static Settings> {
+    static SETTINGS: OnceBox<Option<Settings>> = OnceBox::new();
+    SETTINGS.get_or_init(|| Box::new(read_settings())).as_ref()
+}
+
+fn read_settings() -> Option<Settings> {
+    let variable = |name: &CStr| {
+        // SAFETY: the name ends in NUL, and so does a value. A setuid program is given none.
+        unsafe {
+            secure_getenv(name.as_ptr())
+                .as_ref()
+                .map(|value| CStr::from_ptr(value).to_string_lossy().into_owned())
+        }
+    };
+    let settings = Settings::read(variable)
+        .inspect_err(|bad| log::write(format_args!("{bad}; running on kernel threads")))
+        .ok()?;
+    log::set_level(settings.log);
+    Some(settings)
+}
+
+/// Opens the gate, unless that has been tried.
+#[inline]
+pub fn switch_on() {
+    static HAS_TRIED: AtomicBool = AtomicBool::new(false);
+    if !HAS_TRIED.load(SeqCst) && !HAS_TRIED.swap(true, SeqCst) {
+        // SAFETY: the calling thread's own errno.
+        let errno = unsafe { &mut *libc::__errno_location() };
+        let saved = *errno;
+        if let Some(settings) = settings().filter(|settings| settings.is_hooking)
+            && let Err(reason) = open_gate(settings)
+        {
+            log!(Warn, "running on kernel threads: {reason}");
+        }
+        *errno = saved;
+    }
+}
+
+#[cold]
+fn open_gate(settings: &Settings) -> Result<(), String> {
+    if host::has_sanitizer() {
+        return Err("the program holds a sanitizer".into());
+    } else if host::has_go_runtime() {
+        return Err("the program holds a Go runtime".into());
+    }
+    if let (Some(offset), Some(size)) = (host::symbol(c"__rseq_offset"), host::symbol(c"__rseq_size")) {
+        // SAFETY: these are the types of the two constants.
+        unsafe { runtime::thread::rseq::configure(*(offset as *const isize), *(size as *const u32)) };
+    }
+    runtime::io::configure(settings.io);
+    let objects = host::glibc_objects().leak();
+    // SAFETY: only reads the auxiliary vector.
+    let hwcap2 = unsafe { libc::getauxval(libc::AT_HWCAP2) } as usize;
+    let raw_syscall = host::glibc_symbol(c"syscall").ok_or("glibc is not the C library")?;
+    gate::open(&Host { objects, raw_syscall, hwcap2 }).map_err(|refusal| refusal.to_string())?;
+    settings.stack_size.into_iter().for_each(set_default_stack_size);
+    Ok(())
+}
+
+fn set_default_stack_size(size: usize) {
+    let mut attributes = MaybeUninit::uninit();
+    // SAFETY: the first call initialises the attributes, and the last destroys them.
+    unsafe {
+        if pthread_getattr_default_np(attributes.as_mut_ptr()) == 0 {
+            libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), size);
+            pthread_setattr_default_np(attributes.as_ptr());
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The floating-point environment and the wide vector registers, which a stack switch does not save.
+
+use core::arch::asm;
+use core::arch::x86_64::{__cpuid, __cpuid_count};
+use core::mem::MaybeUninit;
+
+use crate::sync::{AtomicBool, AtomicU32, Relaxed};
+
+/// Rounding modes, exception masks and exception flags.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub struct Environment {
+    mxcsr: u32,
+    x87_control: u16,
+    x87_flags: u16,
+}
+
+impl Environment {
+    pub const DEFAULT: Self = Self { mxcsr: 0x1f80, x87_control: 0x37f, x87_flags: 0 };
+
+    #[inline]
+    pub fn read() -> Self {
+        let (mut mxcsr, mut x87_control, x87_status): (u32, u16, u16);
+        (mxcsr, x87_control) = (0, 0);
+        // SAFETY: stores to two locals.
+        unsafe {
+            asm!(
+                "stmxcsr [{}]", "fnstcw [{}]", "fnstsw ax",
+                in(reg) &raw mut mxcsr, in(reg) &raw mut x87_control, out("ax") x87_status,
+                options(nostack, preserves_flags),
+            );
+        }
+        Self { mxcsr, x87_control, x87_flags: x87_status & 0xff }
+    }
+
+    /// Installs this environment in place of `current`.
+    #[inline]
+    pub fn replace(self, current: Self) {
+        if self.mxcsr != current.mxcsr {
+            // SAFETY: the value came from the processor, and the runtime does no floating-point arithmetic.
+            unsafe { asm!("ldmxcsr [{}]", in(reg) &self.mxcsr, options(nostack, readonly)) };
+        }
+        if (self.x87_control, self.x87_flags) != (current.x87_control, current.x87_flags) {
+            const EMPTY_TAGS: u32 = 0xffff;
+            let image = [self.x87_control.into(), self.x87_flags.into(), EMPTY_TAGS, 0, 0, 0, 0];
+            // SAFETY: as above; the x87 stack is empty at every call.
+            unsafe { asm!("fnclex", "fldenv [{}]", in(reg) &image, options(nostack, readonly)) };
+        }
+    }
+}
+
+const LEGACY: u32 = 0b11;
+const UPPER_YMM: u32 = 1 << 2;
+const UPPER_ZMM: u32 = 1 << 6;
+const AVX512: u32 = 0b111 << 5;
+const PROTECTION_KEYS: u32 = 1 << 9;
+const HEADER: core::ops::Range<usize> = 512..576;
+
+/// The `xsave` components that are enabled and that we care for.
+static COMPONENTS: AtomicU32 = AtomicU32::new(LEGACY);
+static IMAGE_SIZE: AtomicU32 = AtomicU32::new(HEADER.end as u32);
+static REPORTS_USE: AtomicBool = AtomicBool::new(false);
+
+fn xgetbv(register: u32) -> u32 {
+    let low;
+    // SAFETY: `detect` checks for each register before it is read.
+    unsafe { asm!("xgetbv", in("ecx") register, out("eax") low, out("edx") _, options(nomem, nostack)) };
+    low
+}
+
+/// Asks the processor what it has. False if it lacks `xsave`.
+pub fn detect() -> bool {
+    const OSXSAVE: u32 = 1 << 27;
+    if __cpuid(1).ecx & OSXSAVE == 0 {
+        return false;
+    }
+    let components = xgetbv(0) & (LEGACY | UPPER_YMM | AVX512 | PROTECTION_KEYS);
+    COMPONENTS.store(components, Relaxed);
+    REPORTS_USE.store(__cpuid_count(0xd, 1).eax & 4 != 0, Relaxed);
+    if components != LEGACY {
+        let last = __cpuid_count(0xd, components.ilog2());
+        IMAGE_SIZE.store(last.ebx + last.eax, Relaxed);
+    }
+    true
+}
+
+/// The components and the size of the image that `save_all` writes.
+pub(super) fn image_layout() -> (u32, usize) {
+    (COMPONENTS.load(Relaxed), IMAGE_SIZE.load(Relaxed) as usize)
+}
+
+/// # Safety
+/// `image` is aligned to 64 and as large as `image_layout` says.
+pub(super) unsafe fn save(image: *mut u8, components: u32) {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        image.add(HEADER.start).write_bytes(0, HEADER.len());
+        asm!("xsave64 [{}]", in(reg) image, in("eax") components, in("edx") 0, options(nostack));
+    }
+}
+
+/// Whether any vector register holds more than its low 128 bits.
+#[inline]
+pub fn wide_registers_in_use() -> bool {
+    let in_use = if REPORTS_USE.load(Relaxed) { xgetbv(1) } else { COMPONENTS.load(Relaxed) };
+    in_use & (UPPER_YMM | UPPER_ZMM) != 0
+}
+
+/// Runs `work`, which may switch fibers, and then puts back the vector state beyond `xmm0` to `xmm15`.
+#[cold]
+#[inline(never)]
+pub fn keeping_wide_registers<R>(work: impl FnOnce() -> R) -> R {
+    #[repr(align(64))]
+    struct Image(MaybeUninit<[u8; 2688]>);
+
+    let components = COMPONENTS.load(Relaxed) & (UPPER_YMM | AVX512);
+    if components == 0 {
+        return work();
+    }
+    let mut image = Image(MaybeUninit::uninit());
+    // SAFETY: the image reaches to the end of the AVX-512 state, and the processor has AVX.
+    unsafe {
+        save(image.0.as_mut_ptr().cast(), components);
+        asm!("vzeroupper", options(nomem, nostack));
+    }
+    let result = work();
+    // SAFETY: the image was written above; compiled code here uses none of these components.
+    unsafe { asm!("xrstor64 [{}]", in(reg) &image, in("eax") components, in("edx") 0, options(nostack)) };
+    result
+}

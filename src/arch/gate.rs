@@ -1,0 +1,230 @@
+//! The one way from the program into the runtime, and the one way back.
+//!
+//! A stub jumps to the entry with the program's registers as at its `syscall`, except for the two
+//! that the instruction destroys: `rcx` is the address after the original instruction, and `r11`
+//! is where the stub continues.
+//!
+//! ```text
+//!   | the program's frames |
+//!   | its red zone         |  128 bytes
+//!   | Frame                |  <- rbx
+//!   | the runtime's frames |  <- rsp
+//! ```
+//!
+//! The way out changes nothing until its last two instructions, so a signal that arrives there can
+//! send it back to look at the attention word again.
+
+use core::arch::{asm, global_asm};
+use core::mem::{MaybeUninit, offset_of};
+
+use super::registers::Registers;
+use crate::sync::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Relaxed};
+
+pub(super) const RED_ZONE: usize = 128;
+pub(super) const SYSCALL_LENGTH: usize = 2;
+
+/// The start of every fiber: the fields that assembly reads.
+#[repr(C)]
+pub struct Header {
+    /// Set while runtime code runs, when a signal may only be recorded.
+    pub in_runtime: AtomicBool,
+    /// Not zero while something must be done before the program continues.
+    pub attention: AtomicU32,
+    /// The kernel thread that runs the fiber now, or 0.
+    pub running_on: AtomicI32,
+}
+
+/// The program's state at a system call.
+#[repr(C)]
+pub struct Frame {
+    /// `pc` is the address in the original code, `r11` the real continuation, `rcx` the fiber.
+    pub registers: Registers,
+    pub(super) xmm: MaybeUninit<[[u64; 2]; 16]>,
+}
+
+impl Frame {
+    /// A frame that continues with `registers`, which were copied from another frame.
+    pub fn new(registers: Registers, fiber: &Header) -> Self {
+        let mut frame = Self { registers, xmm: MaybeUninit::uninit() };
+        frame.registers.rcx = core::ptr::from_ref(fiber) as usize;
+        frame
+    }
+
+    /// The address in the stub at which the program continues.
+    pub fn continuation(&self) -> usize {
+        self.registers.r11
+    }
+
+    /// Steps back, so that the stub's own `syscall` instruction makes the call.
+    pub fn step_back(&mut self) {
+        self.registers.pc -= SYSCALL_LENGTH;
+        self.registers.r11 -= SYSCALL_LENGTH;
+    }
+
+    /// Continues the program from this frame, abandoning the runtime's frames.
+    ///
+    /// # Safety
+    /// The frame is on the running fiber's stack and describes a place where the program can continue.
+    pub unsafe fn leave(&mut self) -> ! {
+        // SAFETY: by the caller's promise.
+        unsafe { asm!("jmp eastio_gate_leave", in("rdi") self, options(noreturn)) }
+    }
+}
+
+/// What the gate calls.
+pub struct Handlers {
+    /// Serves a call.
+    pub dispatch: extern "C" fn(&mut Frame, &'static Header),
+    /// Runs on the way out while the attention word is set.
+    pub attend: extern "C" fn(&mut Frame, &'static Header),
+    /// Serves a kernel thread that is no fiber. It may share a fiber's thread-local storage.
+    pub foreign: extern "C" fn(&mut Frame, Option<&'static Header>),
+}
+
+static HANDLERS: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
+
+/// Sets the handlers, and returns the address that stubs jump to.
+pub fn open(handlers: Handlers) -> usize {
+    HANDLERS[0].store(handlers.dispatch as usize, Relaxed);
+    HANDLERS[1].store(handlers.attend as usize, Relaxed);
+    HANDLERS[2].store(handlers.foreign as usize, Relaxed);
+    address_of!(eastio_gate)
+}
+
+/// Passes through the gate with a call that does nothing, which delivers what is waiting.
+pub fn pass_through() {
+    unsafe extern "C" {
+        safe fn eastio_gate_visit();
+    }
+    eastio_gate_visit();
+}
+
+/// Sorts out a signal that arrived at the gate's edge, where `in_runtime` is clear. Returns whether
+/// the gate will still see the attention word; if not, the registers are the program's.
+pub fn catches(registers: &mut Registers, is_fault: bool) -> bool {
+    let pc = registers.pc;
+    if pc == address_of!(eastio_gate) && is_fault {
+        registers.pc = registers.rcx - SYSCALL_LENGTH;
+    } else if (address_of!(eastio_gate)..address_of!(eastio_gate_inside)).contains(&pc) {
+        return true;
+    } else if (address_of!(eastio_gate_exit)..address_of!(eastio_gate_jump)).contains(&pc) {
+        registers.pc = address_of!(eastio_gate_exit);
+        return true;
+    } else if pc == address_of!(eastio_gate_jump) {
+        registers.pc = registers.r11;
+    }
+    false
+}
+
+global_asm!(
+    function!("eastio_gate"),
+    ".cfi_def_cfa rsp, 0",
+    ".cfi_register rip, rcx",
+    // A stack that is about to overflow does so here, where the fault is still the program's.
+    "test [rsp - {size} - 512], eax",
+    "lea rsp, [rsp - {size}]",
+    ".cfi_def_cfa_offset {size}",
+    ".set eastio_slot, 0",
+    ".irp r, r8,r9,r10,r11,r12,r13,r14,r15,rdi,rsi,rbp,rbx,rdx,rax",
+    "mov [rsp + eastio_slot], \\r",
+    ".set eastio_slot, eastio_slot + 8",
+    ".endr",
+    "mov [rsp + 128], rcx",
+    ".cfi_offset rip, 128 - {size}",
+    ".cfi_offset rbx, 88 - {size}",
+    "lea rax, [rsp + {size}]",
+    "mov [rsp + 120], rax",
+    ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+    "movups [rsp + {xmm} + 16 * \\n], xmm\\n",
+    ".endr",
+    "mov rbx, rsp",
+    ".cfi_def_cfa_register rbx",
+    "and rsp, -16",
+    "mov rdi, rbx",
+    "mov rax, [rip + eastio_current@GOTTPOFF]",
+    "mov rsi, fs:[rax]",
+    "test rsi, rsi",
+    "jz 3f",
+    "btr rsi, 0",
+    "jnc 2f",
+    // The thread-local storage is shared with a child process: only the kernel knows who calls.
+    "mov eax, {gettid}",
+    "syscall",
+    "cmp eax, [rsi + {running_on}]",
+    "jne 3f",
+    "2:",
+    "mov [rbx + 112], rsi",
+    "mov byte ptr [rsi], 1",
+    symbol!("eastio_gate_inside"),
+    "call [rip + {handlers}]",
+    "4:",
+    "mov rsp, rbx",
+    ".cfi_def_cfa_register rsp",
+    symbol!("eastio_gate_exit"),
+    "mov rsi, [rsp + 112]",
+    "mov byte ptr [rsi], 0",
+    "cmp dword ptr [rsi + {attention}], 0",
+    "je 5f",
+    "mov byte ptr [rsi], 1",
+    "jmp 6f",
+    "5:",
+    ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+    "movups xmm\\n, [rsp + {xmm} + 16 * \\n]",
+    ".endr",
+    "mov r8, [rsp]",
+    "mov r9, [rsp + 8]",
+    "mov r10, [rsp + 16]",
+    "mov r11, [rsp + 24]",
+    "mov rdi, [rsp + 64]",
+    "mov rsi, [rsp + 72]",
+    "mov rbx, [rsp + 88]",
+    "mov rdx, [rsp + 96]",
+    "mov rax, [rsp + 104]",
+    "mov rcx, [rsp + 128]",
+    "mov rsp, [rsp + 120]",
+    ".cfi_remember_state",
+    ".cfi_def_cfa_offset 0",
+    ".cfi_register rip, rcx",
+    ".cfi_same_value rbx",
+    symbol!("eastio_gate_jump"),
+    "jmp r11",
+    ".cfi_restore_state",
+    "6:",
+    "mov rbx, rsp",
+    ".cfi_def_cfa_register rbx",
+    "and rsp, -16",
+    "mov rdi, rbx",
+    "call [rip + {handlers} + 8]",
+    "jmp 4b",
+    "3:",
+    "call [rip + {handlers} + 16]",
+    "mov rsp, rbx",
+    "jmp 5b",
+    symbol!("eastio_gate_leave"),
+    "mov rbx, rdi",
+    "mov r12, [rbx + 32]",
+    "mov r13, [rbx + 40]",
+    "mov r14, [rbx + 48]",
+    "mov r15, [rbx + 56]",
+    "mov rbp, [rbx + 80]",
+    "jmp 4b",
+    end_function!("eastio_gate"),
+    //
+    // A stub of our own. Stepping back from it lands on a harmless `syscall`.
+    function!("eastio_gate_visit"),
+    "mov eax, {getpid}",
+    "lea rcx, [rip + 2f]",
+    "mov r11, rcx",
+    "jmp eastio_gate",
+    "syscall",
+    "2:",
+    "ret",
+    end_function!("eastio_gate_visit"),
+    size = const RED_ZONE + size_of::<Frame>(),
+    xmm = const offset_of!(Frame, xmm),
+    attention = const offset_of!(Header, attention),
+    running_on = const offset_of!(Header, running_on),
+    gettid = const libc::SYS_gettid,
+    getpid = const libc::SYS_getpid,
+    handlers = sym HANDLERS,
+);

@@ -1,0 +1,66 @@
+//! A fiber's CPU clock.
+//!
+//! A run on a worker is short, and is timed with the tick counter. A run off the worker may block or
+//! be preempted, so it is timed with the carrier's own CPU clock.
+
+use crate::arch;
+use crate::sync::{AtomicU64, Relaxed, bump};
+use crate::sys::clock;
+
+#[repr(C)]
+pub struct CpuTime {
+    /// The ticks at the last switch, in or out.
+    pub switched_at: AtomicU64,
+    /// The nanoseconds of all finished runs.
+    pub used: AtomicU64,
+    /// While it is off the worker: the carrier's clock at the start of the run, made odd. Else 0.
+    carrier_clock: AtomicU64,
+    /// The highest reading given out, since the two ways of timing may disagree.
+    reported: AtomicU64,
+}
+
+impl CpuTime {
+    #[inline]
+    pub fn start_run(&self, ticks: u64) {
+        self.switched_at.store(ticks, Relaxed);
+        self.carrier_clock.store(0, Relaxed);
+    }
+
+    /// From now on the run is timed by the carrier's clock, which stood at `at_start` when it began.
+    pub fn follow_carrier(&self, at_start: u64) {
+        self.carrier_clock.store(at_start | 1, Relaxed);
+    }
+
+    /// The nanoseconds of the current run. `carrier` is its kernel thread, if it may be off the worker.
+    #[inline]
+    pub fn current_run(&self, ticks: u64, carrier: Option<i32>) -> u64 {
+        match (carrier, self.carrier_clock.load(Relaxed)) {
+            (Some(tid), at_start @ 1..) => clock::cpu_time(Some(tid)).unwrap_or(0).saturating_sub(at_start),
+            _ => clock::between(self.switched_at.load(Relaxed), ticks),
+        }
+    }
+
+    /// Returns the nanoseconds that the run used.
+    #[inline]
+    pub fn end_run(&self, ticks: u64, carrier: Option<i32>) -> u64 {
+        let run = self.current_run(ticks, carrier);
+        self.switched_at.store(ticks, Relaxed);
+        bump(&self.used, run);
+        run
+    }
+
+    /// The clock's reading. `carrier` is the kernel thread that is running the fiber, if any.
+    pub fn read(&self, carrier: Option<i32>) -> u64 {
+        let used = self.used.load(Relaxed);
+        let total = used + carrier.map_or(0, |_| self.current_run(arch::ticks(), carrier));
+        total.max(self.reported.fetch_max(total, Relaxed))
+    }
+
+    /// Makes the clock that of the calling kernel thread.
+    pub fn adopt_kernel_thread(&self) {
+        self.used.store(0, Relaxed);
+        self.reported.store(0, Relaxed);
+        self.start_run(arch::ticks());
+        self.follow_carrier(0);
+    }
+}

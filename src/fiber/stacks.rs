@@ -1,0 +1,230 @@
+//! The pool that stands in for glibc's `mmap` and `munmap` of thread stacks.
+//!
+//! Stacks of one shape are cut from slabs. A free stack is *warm*, with its pages still there, or
+//! *cold*. A slab is unmapped only as a whole, so threads that end in any order cannot split the
+//! address space into more mappings than `vm.max_map_count` allows.
+
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::vec::Vec;
+
+use rustix::process::{Resource, getrlimit};
+
+use crate::sync::{AtomicUsize, Mutex, Relaxed};
+use crate::sys::{Errno, Result, memory};
+
+const MOST_WARM: usize = 1024;
+/// What `trim` keeps when the process is only idle.
+pub const WARM_WHEN_IDLE: usize = 64;
+const LARGEST_SLAB: usize = 1 << 30;
+
+/// The guard is the low end of `size`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shape {
+    pub size: usize,
+    pub guard: usize,
+}
+
+/// The masks have a bit for each stack.
+struct Slab {
+    shape: Shape,
+    count: usize,
+    cold: u64,
+    guarded: u64,
+    /// glibc changed the guard, so it must be made again.
+    altered: u64,
+}
+
+#[derive(Default)]
+struct Class {
+    warm: Vec<usize>,
+    slabs_with_cold: BTreeSet<usize>,
+    mapped: usize,
+}
+
+struct Pool {
+    slabs: BTreeMap<usize, Slab>,
+    classes: BTreeMap<Shape, Class>,
+    warm: usize,
+}
+
+static POOL: Mutex<Pool> = Mutex::new(Pool { slabs: BTreeMap::new(), classes: BTreeMap::new(), warm: 0 });
+/// The bytes at the top of a stack that hold glibc's descriptor, which it expects to find zeroed.
+static DESCRIPTOR_SPAN: AtomicUsize = AtomicUsize::new(0);
+
+fn all_of(count: usize) -> u64 {
+    u64::MAX >> (u64::BITS as usize - count)
+}
+
+impl Pool {
+    /// The slab that holds `address`, with the slab's base and the stack's index.
+    fn find(&mut self, address: usize) -> Option<(usize, usize, &mut Slab)> {
+        let (&base, slab) = self.slabs.range_mut(..=address).next_back()?;
+        let index = (address - base) / slab.shape.size;
+        (index < slab.count).then_some((base, index, slab))
+    }
+
+    fn map_slab(&mut self, shape: Shape) -> Result<usize> {
+        // Under a limit, address space taken ahead of need would be missed by the program.
+        let mapped = self.classes.get(&shape).map_or(0, |class| class.mapped);
+        let wanted = (mapped / 8).min(LARGEST_SLAB / shape.size).clamp(1, u64::BITS as usize);
+        let count = if wanted > 1 && getrlimit(Resource::As).current.is_none() { wanted } else { 1 };
+        let map = |count| memory::map(count * shape.size).map(|base| (base, count));
+        let (base, count) = map(count).or_else(|_| {
+            self.trim(0);
+            map(1)
+        })?;
+        self.slabs.insert(base, Slab { shape, count, cold: all_of(count), guarded: 0, altered: 0 });
+        let class = self.classes.entry(shape).or_default();
+        class.mapped += count;
+        class.slabs_with_cold.insert(base);
+        Ok(base)
+    }
+
+    fn take_cold(&mut self, shape: Shape) -> Result<usize> {
+        let open = self.classes.get(&shape).and_then(|class| class.slabs_with_cold.first().copied());
+        let base = open.map_or_else(|| self.map_slab(shape), Ok)?;
+        let slab = self.slabs.get_mut(&base).ok_or(Errno::ENOMEM)?;
+        let index = slab.cold.ilog2() as usize;
+        let stack = base + index * shape.size;
+        slab.cold &= !(1 << index);
+        if let (0, Some(class)) = (slab.cold, self.classes.get_mut(&shape)) {
+            class.slabs_with_cold.remove(&base);
+        }
+        if shape.guard != 0 && slab.guarded & 1 << index == 0 {
+            // SAFETY: the stack is free.
+            if let Err(error) = unsafe { memory::guard(stack, shape.guard) } {
+                self.cool(stack);
+                return Err(error);
+            }
+            slab.guarded |= 1 << index;
+        }
+        Ok(stack)
+    }
+
+    /// Gives a free stack's pages back, and its slab if that is all free.
+    fn cool(&mut self, stack: usize) {
+        let Some((base, index, slab)) = self.find(stack) else { return };
+        let (shape, count, bit) = (slab.shape, slab.count, 1 << index);
+        slab.cold |= bit;
+        // SAFETY: every range here holds only free stacks.
+        let is_unmapped = unsafe {
+            let is_unmapped = slab.cold == all_of(count) && memory::unmap(base, count * shape.size).is_ok();
+            if !is_unmapped && slab.altered & bit != 0 {
+                let _ = memory::protect(stack, shape.size, libc::PROT_READ | libc::PROT_WRITE);
+                let _ = memory::advise(stack, shape.size, memory::MADV_GUARD_REMOVE);
+                (slab.altered, slab.guarded) = (slab.altered & !bit, slab.guarded & !bit);
+            }
+            // Locked memory cannot be given back.
+            if !is_unmapped && memory::advise(stack, shape.size, libc::MADV_DONTNEED).is_err() {
+                clear_descriptor(stack + shape.size);
+            }
+            is_unmapped
+        };
+        let class = self.classes.entry(shape).or_default();
+        if !is_unmapped {
+            class.slabs_with_cold.insert(base);
+            return;
+        }
+        class.slabs_with_cold.remove(&base);
+        class.mapped -= count;
+        if class.mapped == 0 {
+            self.classes.remove(&shape);
+        }
+        self.slabs.remove(&base);
+    }
+
+    fn trim(&mut self, keep: usize) {
+        while self.warm > keep
+            && let Some(stack) = self.classes.values_mut().find_map(|class| class.warm.pop())
+        {
+            self.warm -= 1;
+            self.cool(stack);
+        }
+    }
+}
+
+/// # Safety
+/// `top` is the top of a free stack.
+unsafe fn clear_descriptor(top: usize) {
+    let span = DESCRIPTOR_SPAN.load(Relaxed);
+    // SAFETY: by the caller's promise; glibc makes no stack smaller than the span.
+    unsafe { ((top - span) as *mut u8).write_bytes(0, span) }
+}
+
+/// Notes how far below the top of its stack glibc put a thread's descriptor.
+pub fn note_descriptor_span(span: usize) {
+    if span > DESCRIPTOR_SPAN.load(Relaxed) {
+        DESCRIPTOR_SPAN.fetch_max(span, Relaxed);
+    }
+}
+
+/// Returns the base of a writable stack whose guard is in place.
+pub fn take(shape: Shape) -> Result<usize> {
+    let mut pool = POOL.lock();
+    let Some(stack) = pool.classes.get_mut(&shape).and_then(|class| class.warm.pop()) else {
+        return pool.take_cold(shape);
+    };
+    pool.warm -= 1;
+    drop(pool);
+    // SAFETY: it was free, and is now ours.
+    unsafe { clear_descriptor(stack + shape.size) };
+    Ok(stack)
+}
+
+/// Takes a stack back. False if the range is not one of the pool's.
+pub fn give_back(stack: usize, size: usize) -> bool {
+    let mut pool = POOL.lock();
+    let Some((base, index, slab)) = pool.find(stack) else { return false };
+    let (shape, is_altered) = (slab.shape, slab.altered & 1 << index != 0);
+    if (stack, size) != (base + index * shape.size, shape.size) {
+        return false;
+    }
+    if is_altered || pool.warm >= MOST_WARM {
+        pool.cool(stack);
+    } else {
+        pool.warm += 1;
+        pool.classes.entry(shape).or_default().warm.push(stack);
+    }
+    true
+}
+
+/// The base of the pool's stack that holds `address`.
+pub fn base_of(address: usize) -> Option<usize> {
+    POOL.lock().find(address).map(|(base, index, slab)| base + index * slab.shape.size)
+}
+
+/// Notes that glibc is changing the protection of the stack at `address`. False if it is not the pool's.
+pub fn note_altered(address: usize) -> bool {
+    POOL.lock().find(address).map(|(_, index, slab)| slab.altered |= 1 << index).is_some()
+}
+
+/// Gives back all but `keep` warm stacks. False if there were no more than that.
+pub fn trim(keep: usize) -> bool {
+    let mut pool = POOL.lock();
+    let had_more = pool.warm > keep;
+    pool.trim(keep);
+    had_more
+}
+
+/// Keeps the pool consistent for as long as the result lives, as `fork` needs.
+pub fn freeze() -> impl Sized {
+    POOL.lock()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stacks_never_overlap_and_all_go_back() {
+        let shape = Shape { size: 64 << 10, guard: 4096 };
+        let mut stacks: Vec<_> = (0..3000).map(|_| take(shape).unwrap()).collect();
+        stacks.sort_unstable();
+        assert!(stacks.windows(2).all(|pair| pair[1] - pair[0] >= shape.size));
+        assert_eq!(base_of(stacks[7] + 5000), Some(stacks[7]));
+        assert!(!give_back(stacks[7] + 4096, shape.size));
+        assert!(stacks.iter().all(|&stack| give_back(stack, shape.size)));
+        assert!(trim(0));
+        assert!(POOL.lock().slabs.is_empty());
+    }
+}

@@ -1,0 +1,176 @@
+//! The table of private futexes, on which all of glibc's locks rest.
+
+use hashbrown::HashTable;
+use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
+use smallvec::SmallVec;
+
+use crate::fiber::Fiber;
+use crate::sync::{Acquire, Alone, AtomicUsize, Mutex, MutexGuard, Relaxed, Release};
+use crate::sys::clock::Deadline;
+use crate::sys::{Errno, Result};
+use crate::wait::{self, Stop};
+
+const SHARD_BITS: u32 = 7;
+/// The key of a waiter that has been woken.
+const WOKEN: usize = usize::MAX;
+pub const ANY_BIT: u32 = u32::MAX;
+
+struct Waiter {
+    link: LinkedListLink,
+    fiber: &'static Fiber,
+    /// Changed only under the lock of the shard that it names.
+    key: AtomicUsize,
+    bits: u32,
+}
+
+// SAFETY: the link is touched only under a shard's lock.
+unsafe impl Sync for Waiter {}
+
+intrusive_adapter!(ByLink = UnsafeRef<Waiter>: Waiter { link => LinkedListLink });
+
+/// One queue for each key that has waiters, so that no cost grows with their number.
+#[derive(Default)]
+struct Queues(HashTable<(usize, LinkedList<ByLink>)>);
+
+#[repr(align(64))]
+struct Shard(Mutex<Queues>);
+
+static SHARDS: [Shard; 1 << SHARD_BITS] =
+    [const { Shard(Mutex::new(Queues(HashTable::new()))) }; 1 << SHARD_BITS];
+
+/// The fibers that a wake removed from the table. The caller wakes them, with no lock held.
+pub type Woken = SmallVec<[&'static Fiber; 4]>;
+
+#[inline]
+fn hash(key: usize) -> u64 {
+    let product = key as u128 * 0x9e37_79b9_7f4a_7c15;
+    product as u64 ^ (product >> 64) as u64
+}
+
+#[inline]
+fn shard_index(key: usize) -> usize {
+    // hashbrown uses both ends of the hash.
+    (hash(key) >> 40) as usize % SHARDS.len()
+}
+
+#[inline]
+fn lock(key: usize) -> MutexGuard<'static, Queues> {
+    SHARDS[shard_index(key)].0.lock()
+}
+
+impl Queues {
+    #[inline]
+    fn push(&mut self, key: usize, waiter: UnsafeRef<Waiter>) {
+        let entry = self.0.entry(hash(key), |queue| queue.0 == key, |queue| hash(queue.0));
+        entry.or_insert_with(|| (key, LinkedList::new(ByLink::NEW))).into_mut().1.push_back(waiter);
+    }
+
+    /// Lets `change` take waiters off a key's queue.
+    #[inline]
+    fn edit(&mut self, key: usize, change: impl FnOnce(&mut LinkedList<ByLink>)) {
+        let Ok(mut entry) = self.0.find_entry(hash(key), |queue| queue.0 == key) else { return };
+        change(&mut entry.get_mut().1);
+        if entry.get().1.is_empty() {
+            entry.remove();
+            if self.0.is_empty() && self.0.capacity() > 64 {
+                self.0 = HashTable::new();
+            }
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, key: usize, count: usize, bits: u32, woken: &mut Woken) {
+        self.edit(key, |queue| {
+            let mut cursor = queue.front_mut();
+            while woken.len() < count
+                && let Some(waiter) = cursor.get()
+            {
+                if waiter.bits & bits == 0 {
+                    cursor.move_next();
+                } else if let Some(waiter) = cursor.remove() {
+                    woken.push(waiter.fiber);
+                    // The last touch: the waiter may now return, and its stack be reused.
+                    waiter.key.store(WOKEN, Release);
+                }
+            }
+        });
+    }
+}
+
+/// Parks on `key`, unless `check` fails. No wake can come between the two.
+#[inline]
+pub fn wait(
+    fiber: &'static Fiber,
+    key: usize,
+    bits: u32,
+    deadline: Option<Deadline>,
+    check: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let waiter = Waiter { link: LinkedListLink::new(), fiber, key: AtomicUsize::new(key), bits };
+    let mut queues = lock(key);
+    check()?;
+    // SAFETY: the waiter is out of the table before this function returns.
+    queues.push(key, unsafe { UnsafeRef::from_raw(&waiter) });
+    drop(queues);
+    match wait::until(fiber, deadline, || waiter.key.load(Acquire) == WOKEN) {
+        Err(_) if !withdraw(&waiter) => Ok(()),
+        Ok(()) => Ok(()),
+        Err(Stop::TimedOut) => Err(Errno::ETIMEDOUT),
+        Err(Stop::Interrupted) if deadline.is_some() => Err(Errno::ERESTARTNOHAND),
+        Err(Stop::Interrupted) => Err(Errno::ERESTARTSYS),
+    }
+}
+
+/// False if a wake came first.
+#[cold]
+fn withdraw(waiter: &Waiter) -> bool {
+    loop {
+        let key = waiter.key.load(Acquire);
+        if key == WOKEN {
+            return false;
+        }
+        let mut queues = lock(key);
+        if waiter.key.load(Relaxed) == key {
+            // SAFETY: its key says that it is in this queue.
+            queues.edit(key, |queue| drop(unsafe { queue.cursor_mut_from_ptr(waiter) }.remove()));
+            return true;
+        }
+    }
+}
+
+/// Removes up to `count` waiters that have one of `bits`, oldest first.
+#[inline]
+pub fn take(key: usize, count: usize, bits: u32) -> Woken {
+    let mut woken = Woken::new();
+    lock(key).take(key, count, bits, &mut woken);
+    woken
+}
+
+/// Unless `check` fails, takes `wakes` waiters and moves up to `moves` more to another key.
+pub fn requeue(
+    from: usize,
+    to: usize,
+    wakes: usize,
+    moves: usize,
+    check: impl FnOnce() -> Result<()>,
+) -> Result<(Woken, usize)> {
+    let (source, target) = (shard_index(from), shard_index(to));
+    let mut low = SHARDS[source.min(target)].0.lock();
+    let mut high = (source != target).then(|| SHARDS[source.max(target)].0.lock());
+    check()?;
+    let (mut woken, mut moved) = (Woken::new(), alloc::vec::Vec::new());
+    let queues = high.as_deref_mut().filter(|_| source > target).unwrap_or(&mut low);
+    queues.take(from, wakes, ANY_BIT, &mut woken);
+    queues.edit(from, |queue| moved.extend(core::iter::from_fn(|| queue.pop_front()).take(moves)));
+    let count = moved.len();
+    let queues = high.as_deref_mut().filter(|_| target > source).unwrap_or(&mut low);
+    for waiter in moved {
+        waiter.key.store(to, Relaxed);
+        queues.push(to, waiter);
+    }
+    Ok((woken, count))
+}
+
+pub fn after_fork(alone: &Alone) {
+    SHARDS.iter().for_each(|shard| shard.0.reset(alone, Queues::default()));
+}

@@ -1,0 +1,96 @@
+//! What happens between the gate's entry and its exit.
+
+use crate::arch::gate::{Frame, Handlers, Header};
+use crate::arch::signal_frame::Interrupted;
+use crate::arch::{float, site};
+use crate::fiber::{Fiber, Flag};
+use crate::io::lifecycle;
+use crate::signal;
+use crate::sync::Relaxed;
+use crate::sys::{Errno, Result, signals};
+use crate::syscalls::table::{self, Way};
+use crate::syscalls::{self, Call};
+
+pub const HANDLERS: Handlers = Handlers { dispatch, attend, foreign };
+
+extern "C" fn dispatch(frame: &mut Frame, header: &'static Header) {
+    let fiber = Fiber::from_header(header);
+    fiber.frame.store(core::ptr::from_mut(frame) as usize, Relaxed);
+    if fiber.is(Flag::Vforked) {
+        end_vfork(fiber);
+    }
+    let result = loop {
+        // A signal that came before the call is handled before it.
+        let result = if fiber.needs_attention() { Err(Errno::ERESTARTNOINTR) } else { serve(fiber, frame) };
+        match result {
+            Err(code @ (Errno::ERESTARTSYS | Errno::ERESTARTNOINTR | Errno::ERESTARTNOHAND)) => {
+                interrupt(fiber, frame, code)
+            }
+            result => break result,
+        }
+    };
+    frame.registers.result = encode(result);
+}
+
+#[inline]
+fn encode(result: Result<usize>) -> usize {
+    result.unwrap_or_else(|error| -error.into_raw() as usize)
+}
+
+#[inline]
+fn serve(fiber: &'static Fiber, frame: &mut Frame) -> Result<usize> {
+    let number = frame.registers.result as u32 as usize;
+    let keeps_wide_registers = may_lose_wide_registers(number, frame);
+    let mut call = Call { fiber, number, arguments: frame.registers.syscall_arguments(), frame };
+    if keeps_wide_registers {
+        float::keeping_wide_registers(|| syscalls::serve(&mut call))
+    } else {
+        syscalls::serve(&mut call)
+    }
+}
+
+/// The runtime leaves them alone, but another fiber would not. Looking costs too much for glibc's own
+/// locks and `sched_yield`, whose callers cannot have anything there.
+#[inline]
+fn may_lose_wide_registers(number: usize, frame: &Frame) -> bool {
+    let traits = site::traits(frame.continuation());
+    let is_hot = number == libc::SYS_futex as usize || number == libc::SYS_sched_yield as usize;
+    let can_park = || table::rule(number).is_some_and(|rule| rule.way == Way::Parks);
+    traits.uses_wide_vectors || ((traits.is_raw || (!is_hot && can_park())) && float::wide_registers_in_use())
+}
+
+/// Enters the handler that ended a call. Returns, for the call to be made again, if none is due.
+#[cold]
+fn interrupt(fiber: &'static Fiber, frame: &mut Frame, code: Errno) {
+    let Some(due) = signal::next_due(fiber) else { return };
+    if due.restarts(code) {
+        frame.step_back();
+    } else {
+        frame.registers.result = encode(Err(Errno::EINTR));
+    }
+    due.deliver(fiber, Interrupted::AtGate(frame))
+}
+
+extern "C" fn attend(frame: &mut Frame, header: &'static Header) {
+    let fiber = Fiber::from_header(header);
+    if let Some(due) = signal::next_due(fiber) {
+        due.deliver(fiber, Interrupted::AtGate(frame))
+    }
+}
+
+/// The parent is running again, so its child has called `exec` or has ended.
+#[cold]
+fn end_vfork(fiber: &Fiber) {
+    fiber.clear(Flag::Vforked);
+    fiber.clear(Flag::ChildNeedsMask);
+    fiber.install();
+    lifecycle::share_all();
+}
+
+extern "C" fn foreign(frame: &mut Frame, parent: Option<&'static Header>) {
+    if let Some(parent) = parent.map(Fiber::from_header).filter(|parent| parent.clear(Flag::ChildNeedsMask)) {
+        signals::set_mask(parent.signal_mask.load(Relaxed));
+    }
+    syscalls::serve_foreign(frame.registers.result, frame.registers.syscall_arguments());
+    frame.step_back();
+}

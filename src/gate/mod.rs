@@ -1,0 +1,125 @@
+//! The gate: every `syscall` instruction of glibc's that matters is redirected to `dispatch`.
+
+mod dispatch;
+mod patch;
+mod survey;
+
+use core::fmt::{self, Display, Formatter};
+use core::sync::atomic::compiler_fence;
+
+pub use survey::Object;
+
+use crate::fiber::{Fiber, Flag, registry};
+use crate::scheduler::roaming;
+use crate::sync::{Relaxed, SeqCst};
+use crate::sys::signals::{self, ALL};
+use crate::sys::{self, Errno, Sysno, clock, syscall};
+use crate::{arch, signal};
+
+/// Why the gate stays closed.
+#[derive(Debug)]
+pub enum Refusal {
+    Processor,
+    ShadowStack,
+    OtherThreads,
+    NoUnwindTable(alloc::string::String),
+    NoRoom(alloc::string::String, usize),
+    Modified(alloc::string::String, usize),
+    OutOfReach,
+    Forbidden(Errno),
+    Resources(Errno),
+}
+
+impl Display for Refusal {
+    fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::Processor => write!(formatter, "the processor or the kernel lacks wrfsbase or xsave"),
+            Self::ShadowStack => write!(formatter, "shadow stacks are on"),
+            Self::OtherThreads => write!(formatter, "other threads are already running"),
+            Self::NoUnwindTable(object) => write!(formatter, "{object} has no readable unwind table"),
+            Self::NoRoom(object, offset) => {
+                write!(formatter, "no room to patch the system call at {object}+{offset:#x}")
+            }
+            Self::Modified(object, offset) => {
+                write!(formatter, "a breakpoint or another patch is at {object}+{offset:#x}")
+            }
+            Self::OutOfReach => {
+                write!(formatter, "glibc's system calls are too many, or too far from the library")
+            }
+            Self::Forbidden(error) => write!(formatter, "the system forbids changing code: {error}"),
+            Self::Resources(error) => write!(formatter, "cannot set up the main thread: {error}"),
+        }
+    }
+}
+
+/// What only libc can tell about the process.
+pub struct Host<'a> {
+    /// libc, the loader, and libpthread and librt where they are separate.
+    pub objects: &'a [Object<'a>],
+    /// The address of `syscall(2)`.
+    pub raw_syscall: usize,
+    pub hwcap2: usize,
+}
+
+/// Redirects glibc's system calls, and makes the caller the first fiber. Changes nothing if it refuses.
+pub fn open(host: &Host) -> Result<(), Refusal> {
+    clock::calibrate();
+    if !arch::thread::can_set_thread_pointer(host.hwcap2) || !arch::float::detect() {
+        return Err(Refusal::Processor);
+    } else if arch::thread::has_shadow_stack() {
+        return Err(Refusal::ShadowStack);
+    } else if !sys::has_one_thread() {
+        return Err(Refusal::OtherThreads);
+    }
+    let plan = patch::Plan::new(host, arch::gate::open(dispatch::HANDLERS))?;
+    let mask = signals::set_mask(ALL);
+    let opened = plan.apply(|| adopt_main(mask).map_err(Refusal::Resources));
+    if opened.is_ok() {
+        clock::calibrate();
+        // Gives the kernel thread its mask, on the way out.
+        inside(|main| main.demand(crate::fiber::attention::RECORDED));
+    } else {
+        signals::set_mask(mask);
+    }
+    opened
+}
+
+/// Makes the calling kernel thread a bound fiber.
+fn adopt_main(mask: signals::SignalSet) -> sys::Result<()> {
+    let main = registry::create(|_| ()).ok_or(Errno::ENOMEM)?;
+    main.set(Flag::Bound);
+    main.set_thread_pointer(arch::thread::thread_pointer());
+    main.signal_mask.store(mask, Relaxed);
+    main.name.set(rustix::thread::name().unwrap_or_default().to_bytes());
+    main.cpu.adopt_kernel_thread();
+    let (mut list, mut size) = (0usize, 0usize);
+    // SAFETY: writes to two locals. If it is refused, the list stays with the kernel thread all the same.
+    let _ = unsafe { syscall!(Sysno::get_robust_list, 0, &raw mut list, &raw mut size) };
+    main.robust_list.set(list);
+    // A signalfd that was made earlier is of use only with signals blocked.
+    if mask != 0 {
+        crate::io::lifecycle::expect_signalfds();
+    }
+    signal::take_over(main).inspect_err(|_| _ = registry::release(main))?;
+    registry::take_real_id(main, sys::gettid());
+    roaming::set_home(main);
+    main.install();
+    Ok(())
+}
+
+/// Runs runtime code for a caller that did not come through the gate. `None` if it is no fiber.
+#[inline]
+pub fn inside<R>(work: impl FnOnce(&'static Fiber) -> R) -> Option<R> {
+    let fiber = Fiber::current()?;
+    let was_inside = fiber.gate.in_runtime.load(Relaxed);
+    fiber.gate.in_runtime.store(true, Relaxed);
+    compiler_fence(SeqCst);
+    let result = work(fiber);
+    compiler_fence(SeqCst);
+    fiber.gate.in_runtime.store(was_inside, Relaxed);
+    compiler_fence(SeqCst);
+    if !was_inside && fiber.needs_attention() {
+        arch::gate::pass_through();
+    }
+    Some(result)
+}

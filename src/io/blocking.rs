@@ -1,0 +1,314 @@
+//! The blocking loop: try, `add_event`, park, retry.
+
+use rustix::fs::OFlags;
+
+use super::context::{Event, FAILURE, Facts, FdContext};
+use super::kind::socket_option;
+use super::waiter::{RECHECK, Waiter};
+use super::{CANNOT_PARK, Kind};
+use crate::fiber::Fiber;
+use crate::signal;
+use crate::sync::{Acquire, Release};
+use crate::sys::clock::{self, Deadline, MICROSECOND};
+use crate::sys::{self, Errno, Result};
+use crate::wait::{self, Stop};
+
+const NO_TIMEOUT: u64 = u64::MAX;
+
+/// One of the program's descriptors, for the length of one call.
+pub struct Descriptor {
+    fiber: &'static Fiber,
+    pub fd: i32,
+    context: &'static FdContext,
+    facts: Facts,
+    generation: u32,
+}
+
+/// What a blocking call waits for, and when it is over.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub event: Event,
+    /// It goes on until it has moved this much, or an attempt moves nothing.
+    pub wanted: usize,
+    /// It uses the event up, so only one such call needs waking at a time.
+    pub takes_turns: bool,
+    /// For a plain read: the size of the buffer.
+    pub capacity: Option<usize>,
+    /// Whether the descriptor's readiness says when the call can go on.
+    pub can_park: bool,
+}
+
+impl Transfer {
+    /// A call that is over at its first success.
+    pub fn once(event: Event) -> Self {
+        Self { event, wanted: 0, takes_turns: true, capacity: None, can_park: true }
+    }
+
+    pub fn whole(event: Event, wanted: usize) -> Self {
+        Self { wanted, ..Self::once(event) }
+    }
+}
+
+impl Descriptor {
+    /// `None` if the descriptor is not open, or the kernel must otherwise answer.
+    #[inline]
+    pub fn get(fiber: &'static Fiber, fd: i32) -> Option<Self> {
+        if let Some(context) = FdContext::of(fd) {
+            let state = context.state.lock();
+            if state.facts.kind != Kind::Unknown {
+                return Some(Self { fiber, fd, context, facts: state.facts, generation: state.generation });
+            }
+        }
+        Self::classify(fiber, fd)
+    }
+
+    #[cold]
+    fn classify(fiber: &'static Fiber, fd: i32) -> Option<Self> {
+        let generation = FdContext::of(fd).map_or(0, |context| context.state.lock().generation);
+        let kind = Kind::of(fd).ok()?;
+        let context = FdContext::of_open(fd)?;
+        let mut state = context.state.lock();
+        if state.generation == generation && !state.facts.is_unwatchable && state.facts.kind == Kind::Unknown
+        {
+            state.facts.kind = kind;
+        }
+        Some(Self { fiber, fd, context, facts: Facts { kind, ..state.facts }, generation })
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        self.facts.kind
+    }
+
+    fn remember(&self, change: impl FnOnce(&mut Facts)) {
+        let mut state = self.context.state.lock();
+        if state.generation == self.generation {
+            change(&mut state.facts);
+        }
+    }
+
+    pub fn refuses_nowait(&self) -> bool {
+        self.facts.refuses_nowait
+    }
+
+    pub fn note_refuses_nowait(&self) {
+        self.remember(|facts| facts.refuses_nowait = true);
+    }
+
+    pub fn is_listener(&self) -> bool {
+        self.facts.is_listener || {
+            let is_listener = socket_option(self.fd, libc::SO_ACCEPTCONN) == Ok(1);
+            self.remember(|facts| facts.is_listener = is_listener);
+            is_listener
+        }
+    }
+
+    /// Whether the program has set `O_NONBLOCK`, if that is known without asking the kernel.
+    #[inline]
+    pub fn cached_nonblocking(&self) -> Option<bool> {
+        (self.facts.knows_flags && self.facts.is_private()).then_some(self.facts.is_nonblocking)
+    }
+
+    #[inline]
+    pub fn is_nonblocking(&self) -> Result<bool> {
+        if let Some(is_nonblocking) = self.cached_nonblocking() {
+            return Ok(is_nonblocking);
+        }
+        let _flags = self.context.flags.lock();
+        let flags = rustix::fs::fcntl_getfl(sys::borrow(self.fd)?).map_err(sys::errno)?;
+        let is_nonblocking = flags.contains(OFlags::NONBLOCK);
+        self.remember(|facts| (facts.knows_flags, facts.is_nonblocking) = (true, is_nonblocking));
+        Ok(is_nonblocking)
+    }
+
+    #[inline]
+    fn timeout(&self, event: Event) -> Option<u64> {
+        let timeout = match self.facts.timeouts[event as usize] {
+            _ if !self.kind().is_socket() => NO_TIMEOUT,
+            cached @ 1.. if self.facts.is_private() => cached,
+            _ => self.ask_timeout(event),
+        };
+        (timeout != NO_TIMEOUT).then_some(timeout)
+    }
+
+    #[inline(never)]
+    fn ask_timeout(&self, event: Event) -> u64 {
+        let name = if event == Event::Read { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO };
+        let _flags = self.context.flags.lock();
+        let timeout = match socket_option::<[i64; 2]>(self.fd, name) {
+            Ok([0, 0]) | Err(_) => NO_TIMEOUT,
+            Ok([seconds, microseconds]) => {
+                clock::from_timespec(rustix::time::Timespec { tv_sec: seconds, tv_nsec: microseconds * 1000 })
+            }
+        };
+        self.remember(|facts| facts.timeouts[event as usize] = timeout);
+        timeout
+    }
+
+    /// Runs a call that has no flag for not blocking, with `O_NONBLOCK` set on `fd`, which is this
+    /// descriptor or its hidden duplicate. Only if no one else could notice.
+    pub fn without_blocking<T>(&self, fd: i32, call: impl FnOnce() -> Result<T>) -> Result<T> {
+        let context = FdContext::of(fd).ok_or(CANNOT_PARK)?;
+        let _flags = context.flags.lock();
+        let facts = context.state.lock().facts;
+        if !facts.is_private() || !facts.knows_flags {
+            return Err(CANNOT_PARK);
+        } else if facts.is_nonblocking {
+            return call();
+        }
+        let socket = sys::borrow(fd)?;
+        rustix::io::ioctl_fionbio(socket, true).map_err(|_| CANNOT_PARK)?;
+        let result = call();
+        rustix::io::ioctl_fionbio(socket, false).map_err(sys::errno)?;
+        result
+    }
+
+    /// Keeps other fibers from taking the connection that `accept` has just polled. One that lost it to
+    /// another process blocks in the kernel, so the others wait for it only briefly.
+    pub fn as_only_acceptor<T>(&self, accept: impl FnOnce() -> T) -> T {
+        let flag = &self.context.is_accepting;
+        if flag.swap(true, Acquire) {
+            sys::await_briefly(500 * MICROSECOND, || !flag.swap(true, Acquire));
+        }
+        let result = accept();
+        flag.store(false, Release);
+        result
+    }
+
+    /// Does a blocking call. `attempt` gets a descriptor and how much has been moved, and must not block.
+    #[inline(always)]
+    pub fn block_on(
+        &self,
+        transfer: Transfer,
+        mut attempt: impl FnMut(i32, usize) -> Result<usize>,
+    ) -> Result<usize> {
+        let Transfer { event, wanted, capacity, .. } = transfer;
+        let waiter = Waiter::new(
+            self.fiber,
+            Some(self.context),
+            event.interest(),
+            transfer.takes_turns.then_some(event),
+        );
+        let is_tcp_read = capacity.is_some() && self.kind() == Kind::Tcp;
+        let mut attempt = |fd, context: &FdContext, done| {
+            let result = attempt(fd, done);
+            match (result, capacity) {
+                (Ok(count @ 1..), Some(capacity)) if is_tcp_read && count < capacity => {
+                    waiter.note_drained(context)
+                }
+                (Err(Errno::EAGAIN), Some(_)) => waiter.note_drained(context),
+                _ => {}
+            }
+            result
+        };
+
+        let mut done = 0;
+        let would_block = is_tcp_read
+            && self.context.is_drained()
+            && !self.facts.had_lasting_event
+            && !self.is_nonblocking()?;
+        if !would_block {
+            match attempt(self.fd, self.context, 0) {
+                Ok(count @ 1..) if count < wanted => done = count,
+                Err(Errno::EAGAIN) => {}
+                result => return result,
+            }
+            if self.is_nonblocking() != Ok(false) {
+                return so_far(done, Errno::EAGAIN);
+            }
+        }
+        if !transfer.can_park {
+            return so_far(done, CANNOT_PARK);
+        }
+        let timeout = self.timeout(event);
+        let mut deadline = timeout.map(Deadline::after);
+        if let Err(error) = self.add_event(&waiter, event) {
+            return so_far(done, error);
+        }
+
+        let mut must_wait = done == 0;
+        loop {
+            let stop =
+                if must_wait { wait::until(self.fiber, deadline, || waiter.has_fired()).err() } else { None };
+            // Even a wait that was stopped ends with a try, since its event may only have been on its way.
+            let result = waiter.retry(|fd, context, fired| match attempt_after(fd, event, fired, done) {
+                Some(result) => result,
+                None => match attempt(fd, context, done) {
+                    Err(Errno::EAGAIN) if self.is_shut_datagram(event, fired) => Err(CANNOT_PARK),
+                    result => result,
+                },
+            });
+            must_wait = result == Err(Errno::EAGAIN);
+            let stop = match result {
+                Ok(count) if count == 0 || done + count >= wanted => return Ok(done + count),
+                Ok(count) => {
+                    done += count;
+                    // A Unix socket times each wait for room, and TCP the whole call.
+                    if event == Event::Write && self.kind() != Kind::Tcp && stop.is_none() {
+                        deadline = timeout.map(Deadline::after);
+                    }
+                    stop
+                }
+                Err(Errno::EAGAIN) => stop,
+                Err(Errno::ERESTARTSYS | Errno::ERESTARTNOINTR | Errno::ERESTARTNOHAND) => {
+                    signal::is_handler_due(self.fiber).then_some(Stop::Interrupted)
+                }
+                Err(error) => return so_far(done, error),
+            };
+            match stop {
+                None => {}
+                Some(Stop::TimedOut) => return so_far(done, Errno::EAGAIN),
+                Some(Stop::Interrupted) if timeout.is_some() => return so_far(done, Errno::ERESTARTNOHAND),
+                Some(Stop::Interrupted) => return so_far(done, Errno::ERESTARTSYS),
+            }
+        }
+    }
+
+    #[inline]
+    fn add_event(&self, waiter: &Waiter, event: Event) -> Result<()> {
+        let mut state = self.context.state.lock();
+        if state.generation != self.generation {
+            // Closed before the call had begun to wait, so the call may as well have come after.
+            return Err(Errno::ERESTARTNOINTR);
+        }
+        if self.kind() == Kind::Datagram
+            && event == Event::Read
+            && state.facts.had_lasting_event
+            && is_shut_for_reading(self.fd)
+        {
+            return Err(CANNOT_PARK);
+        }
+        waiter.add_event(self.fd, self.context, &mut state).map(drop)
+    }
+
+    /// After `shutdown`, only a read that may block gets a datagram socket's end of file.
+    #[inline]
+    fn is_shut_datagram(&self, event: Event, fired: u32) -> bool {
+        self.kind() == Kind::Datagram
+            && event == Event::Read
+            && fired & (libc::POLLRDHUP as u32 | RECHECK) != 0
+            && is_shut_for_reading(self.fd)
+    }
+}
+
+#[cold]
+fn is_shut_for_reading(fd: i32) -> bool {
+    super::readiness::poll_one(fd, libc::POLLRDHUP) & libc::POLLRDHUP != 0
+}
+
+/// Ends a call that has moved data and then met a reset, since trying would use up the error that
+/// the kernel keeps for the next call.
+#[inline]
+fn attempt_after(fd: i32, event: Event, fired: u32, done: usize) -> Option<Result<usize>> {
+    let has_data = || {
+        event == Event::Read
+            && sys::borrow(fd).is_ok_and(|fd| rustix::io::ioctl_fionread(fd).is_ok_and(|count| count > 0))
+    };
+    (done > 0 && fired & FAILURE == FAILURE && !has_data()).then_some(Ok(0))
+}
+
+/// A call that has moved anything reports that, and not what stopped it.
+#[inline]
+fn so_far(done: usize, error: Errno) -> Result<usize> {
+    if done > 0 { Ok(done) } else { Err(error) }
+}

@@ -1,0 +1,257 @@
+//! Keeps each `FdContext` true while the program makes, shares, changes and closes descriptors.
+
+use super::context::{CONTEXTS, Event, Facts, FdContext, SHARING_EPOCH, State};
+use super::event_loop::EventLoop;
+use super::waiter::Waiter;
+use super::{Descriptor, IoManager, Kind, cancel_all};
+use crate::fiber::Fiber;
+use crate::scheduler::Worker;
+use crate::sync::{Acquire, AtomicBool, SeqCst};
+use crate::sys::clock::MILLISECOND;
+use crate::sys::{self, Result, own_fd};
+
+static HAS_SIGNALFDS: AtomicBool = AtomicBool::new(false);
+
+/// Read before the call that makes a file, since a `fork` may come before `made` does.
+#[derive(Clone, Copy)]
+pub struct Epoch(u32);
+
+impl Epoch {
+    #[inline]
+    pub fn now() -> Self {
+        Self(SHARING_EPOCH.load(Acquire))
+    }
+}
+
+/// Notes that another process may now share every open file.
+pub fn share_all() {
+    SHARING_EPOCH.fetch_add(2, SeqCst);
+}
+
+fn reset(context: &FdContext, state: &mut State, facts: Facts) {
+    state.facts = facts;
+    state.generation = state.generation.wrapping_add(1);
+    (state.poller, state.registered) = (None, 0);
+    context.note_edge(Event::Read);
+    context.note_edge(Event::Write);
+}
+
+fn replace(fd: i32, facts: Facts) {
+    if let Some(context) = FdContext::of_open(fd) {
+        reset(context, &mut context.state.lock(), facts);
+    }
+}
+
+/// Notes a descriptor for a new open file.
+pub fn made(fd: i32, kind: Kind, is_nonblocking: bool, epoch: Epoch) {
+    replace(fd, Facts { kind, knows_flags: true, is_nonblocking, private_in: epoch.0, ..Facts::UNKNOWN });
+}
+
+/// Notes a new descriptor about which nothing is known. Its number may have been closed unseen.
+pub fn appeared(fd: i32) {
+    if FdContext::of(fd).is_some() {
+        replace(fd, Facts::UNKNOWN);
+    }
+}
+
+pub fn made_thread_name(fd: i32, thread: i32) {
+    replace(fd, Facts { kind: Kind::ThreadName, thread, ..Facts::UNKNOWN });
+}
+
+/// The fiber whose `comm` file this is.
+#[inline]
+pub fn named_thread(fd: i32) -> Option<i32> {
+    let state = FdContext::of(fd)?.state.lock();
+    (state.facts.kind == Kind::ThreadName).then_some(state.facts.thread)
+}
+
+pub fn duplicated(from: i32, to: i32) {
+    let Facts { kind, thread, .. } =
+        FdContext::of(from).map_or(Facts::UNKNOWN, |context| context.state.lock().facts);
+    replace(to, Facts { kind, thread, ..Facts::UNKNOWN });
+}
+
+pub fn classify(fiber: &'static Fiber, fd: i32) -> Kind {
+    Descriptor::get(fiber, fd).map_or(Kind::Unknown, |descriptor| descriptor.kind())
+}
+
+/// Whether the process may have a signalfd. Without one, `poll` need not ask what it is watching.
+#[inline]
+pub fn has_signalfds() -> bool {
+    HAS_SIGNALFDS.load(Acquire)
+}
+
+/// Notes that the process may have a signalfd.
+pub fn expect_signalfds() {
+    HAS_SIGNALFDS.store(true, SeqCst);
+}
+
+/// How many descriptors the kernel's table would have room for without the runtime's own.
+pub fn table_size() -> usize {
+    let highest = CONTEXTS
+        .range(0, usize::MAX)
+        .filter(|(_, context)| context.state.lock().facts.kind != Kind::Unknown)
+        .last();
+    highest.map_or(0, |(fd, _)| fd + 1).next_power_of_two().max(libc::FD_SETSIZE)
+}
+
+fn edit<T>(fd: i32, call: impl FnOnce() -> T, change: impl FnOnce(&mut Facts)) -> T {
+    let Some(context) = FdContext::of(fd) else { return call() };
+    let _flags = context.flags.lock();
+    let result = call();
+    change(&mut context.state.lock().facts);
+    result
+}
+
+/// Notes that the file is about to be reachable through another descriptor.
+pub fn share(fd: i32) {
+    edit(fd, || (), |facts| facts.private_in = 0);
+}
+
+/// Runs a call that reads the file's flags.
+pub fn reading_flags<T>(fd: i32, call: impl FnOnce() -> T) -> T {
+    edit(fd, call, |_| ())
+}
+
+/// Runs a call that may change the file's flags.
+pub fn changing_flags<T>(fd: i32, call: impl FnOnce() -> T) -> T {
+    edit(fd, call, |facts| facts.knows_flags = false)
+}
+
+/// Runs a call that may change the socket's timeouts.
+pub fn changing_timeouts<T>(fd: i32, call: impl FnOnce() -> T) -> T {
+    edit(fd, call, |facts| facts.timeouts = [0; 2])
+}
+
+/// Notes that the descriptor now behaves as another kind, and so may its duplicates.
+pub fn change_kind(fd: i32, kind: Kind) {
+    let Some(context) = FdContext::of_open(fd) else { return };
+    if kind != Kind::Signals && !context.state.lock().facts.is_private() {
+        for (_, other) in CONTEXTS.range(0, usize::MAX) {
+            let facts = &mut other.state.lock().facts;
+            if facts.kind.is_socket() && !facts.is_private() {
+                facts.kind = Kind::Unknown;
+            }
+        }
+    }
+    context.state.lock().facts.kind = kind;
+}
+
+/// Takes the program's epoll sets out of ours, which counts against how deeply they may nest.
+/// False if there were none.
+pub fn release_epoll_sets() -> bool {
+    let is_nested = |context: &FdContext| {
+        let mut state = context.state.lock();
+        let is_nested = state.facts.kind == Kind::Epoll && state.poller.is_some();
+        if is_nested {
+            state.facts.kind = Kind::Opaque;
+            state.facts.is_unwatchable = true;
+        }
+        is_nested
+    };
+    CONTEXTS
+        .range(0, usize::MAX)
+        .filter(|(_, context)| is_nested(context))
+        .map(|(fd, _)| cancel_all(fd as i32))
+        .count()
+        > 0
+}
+
+/// Makes the waiters of a stopping worker's descriptors register them elsewhere.
+pub(super) fn release_worker(worker: &'static Worker) {
+    let is_its =
+        |context: &FdContext| context.state.lock().poller.is_some_and(|poller| core::ptr::eq(poller, worker));
+    CONTEXTS
+        .range(0, usize::MAX)
+        .filter(|(_, context)| is_its(context))
+        .for_each(|(fd, _)| cancel_all(fd as i32));
+}
+
+/// Runs a call that closes the descriptors from `first` to `last`.
+#[inline]
+pub fn closing<T>(first: i32, last: i32, close: impl FnOnce() -> T) -> T {
+    let mut retired = smallvec::SmallVec::<[(&FdContext, u32); 1]>::new();
+    if first == last {
+        retired.extend(FdContext::of(first).map(|context| (context, retire(first, context))));
+    } else {
+        let in_use = |context: &FdContext| {
+            let state = context.state.lock();
+            state.facts.kind != Kind::Unknown
+                || state.poller.is_some()
+                || state.has_waiters()
+                || context.is_drained()
+        };
+        let contexts = CONTEXTS
+            .range(first as usize, last as usize)
+            .filter(|(fd, context)| in_use(context) && !own_fd::is_hidden(*fd as i32));
+        retired.extend(contexts.map(|(fd, context)| (context, retire(fd as i32, context))));
+    }
+    let result = close();
+    for (context, generation) in retired {
+        let mut state = context.state.lock();
+        if state.generation == generation {
+            state.facts.is_unwatchable = false;
+        }
+    }
+    result
+}
+
+/// A call that is blocked on a descriptor outlives its `close`, so its waiters move to a duplicate.
+fn retire(fd: i32, context: &'static FdContext) -> u32 {
+    let mut state = context.state.lock();
+    // The kernel drops an epoll registration only with the last descriptor of the file.
+    let is_last = state.facts.is_private() && !state.has_waiters();
+    if !(is_last && state.poller.is_some_and(|worker| EventLoop::of(worker).is_edge_triggered())) {
+        state.deregister(fd);
+    }
+    if state.has_waiters() {
+        move_waiters(fd, &mut state);
+    }
+    reset(context, &mut state, Facts { is_unwatchable: true, ..Facts::UNKNOWN });
+    let generation = state.generation;
+    drop(state);
+    // One that is still there has blocked in the kernel, and so has found its file.
+    if context.attempts.load(Acquire) != 0 {
+        sys::await_briefly(20 * MILLISECOND, || context.attempts.load(Acquire) == 0);
+    }
+    generation
+}
+
+#[cold]
+fn move_waiters(fd: i32, state: &mut State) {
+    let duplicate = sys::borrow(fd).and_then(|fd| own_fd::hide(fd, None)).ok();
+    let mut heir = duplicate.and_then(|duplicate| {
+        let Some(context) = FdContext::of_open(duplicate) else {
+            own_fd::close(duplicate);
+            return None;
+        };
+        let mut heir = context.state.lock();
+        reset(context, &mut heir, Facts { is_orphan: true, ..state.facts });
+        Some((duplicate, heir))
+    });
+    for list in core::iter::once(&mut state.watchers).chain(&mut state.takers) {
+        while let Some(waiter) = list.pop_front() {
+            Waiter::rehome(waiter, heir.as_mut().map(|(fd, state)| (*fd, &mut **state)));
+        }
+    }
+}
+
+pub(super) fn close_orphan(fd: i32, state: &mut State) {
+    state.deregister(fd);
+    FdContext::of(fd).inspect(|context| reset(context, state, Facts::UNKNOWN));
+    own_fd::close(fd);
+}
+
+/// Frees a hidden number for the program's `dup2`, which then closes it as it would one of its own.
+pub fn surrender(fd: i32) -> Result<()> {
+    match own_fd::owner(fd) {
+        Some(owner) => owner.vacate(IoManager::tickle_all),
+        None => {
+            if let Some(context) = FdContext::of(fd) {
+                retire(fd, context);
+            }
+            own_fd::reveal(fd);
+            Ok(())
+        }
+    }
+}

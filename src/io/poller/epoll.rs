@@ -1,0 +1,71 @@
+//! The default poller: edge-triggered epoll.
+
+use core::mem::MaybeUninit;
+
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::fd::{AsRawFd, BorrowedFd};
+
+use super::{Poller, Report, Source};
+use crate::sys::own_fd::OwnFd;
+use crate::sys::{self, Result, Sysno, syscall};
+
+const BATCH: usize = 2048;
+
+#[derive(Default)]
+pub struct Epoll(OwnFd);
+
+impl Epoll {
+    fn control(&self, fd: BorrowedFd, token: u64, events: u32, is_watched: bool) -> Result<()> {
+        let (data, flags) =
+            (EventData::new_u64(token), EventFlags::from_bits_retain(events) | EventFlags::ET);
+        self.0.with(|set| {
+            let added =
+                if is_watched { Err(rustix::io::Errno::EXIST) } else { epoll::add(set, fd, data, flags) };
+            match added {
+                Err(rustix::io::Errno::EXIST) => epoll::modify(set, fd, data, flags),
+                added => added,
+            }
+        })
+    }
+}
+
+impl Poller for Epoll {
+    fn open(&'static self, sources: &[Source]) -> Result<()> {
+        self.0.open(epoll::create(CreateFlags::CLOEXEC))?;
+        sources.iter().try_for_each(|source| {
+            source.fd.with(|fd| Ok(self.control(fd, source.token, libc::POLLIN as u32, false)))?
+        })
+    }
+
+    fn is_edge_triggered(&self) -> bool {
+        true
+    }
+
+    fn watch(&self, fd: i32, token: u64, events: u32, is_watched: bool) -> Result<()> {
+        self.control(sys::borrow(fd)?, token, events, is_watched)
+    }
+
+    fn unwatch(&self, fd: i32) {
+        // Fails only if the descriptor was closed unseen, and its events then carry an old generation.
+        let _ = sys::borrow(fd).and_then(|fd| self.0.with(|set| epoll::delete(set, fd)));
+    }
+
+    fn wait(&self, blocks: bool, report: Report) {
+        let mut events = [MaybeUninit::<libc::epoll_event>::uninit(); BATCH];
+        let timeout = if blocks { -1isize } else { 0 };
+        // SAFETY: the buffer has room for `BATCH` events.
+        let wait = |set: BorrowedFd| {
+            Ok(unsafe { syscall!(Sysno::epoll_wait, set.as_raw_fd(), events.as_mut_ptr(), BATCH, timeout) })
+        };
+        let count = self.0.with(wait).flatten().unwrap_or(0);
+        for event in &events[..count] {
+            // SAFETY: the kernel filled in this many.
+            let event = unsafe { event.assume_init() };
+            report(event.u64, event.events, count < BATCH);
+        }
+    }
+
+    fn close(&self) {
+        self.0.close();
+    }
+}

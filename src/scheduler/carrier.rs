@@ -1,0 +1,272 @@
+//! A carrier is a kernel thread that runs fibers. Every kernel thread in the process is one.
+//!
+//! ```text
+//!   | guard | its own stack | its signal stack | Carrier | a blank thread descriptor |
+//! ```
+//!
+//! The signal trampoline finds the carrier from the signal stack, so it needs no thread-local storage.
+
+use alloc::collections::BTreeMap;
+use core::cell::Cell;
+
+use super::staff::{Job, Mailbox};
+use super::{Worker, monitor};
+use crate::arch::float::Environment;
+use crate::arch::signal_frame::{AltStack, SignalInfo};
+use crate::arch::{self, PAGE};
+use crate::fiber::{Fiber, Flag, Suspend};
+use crate::sync::{Alone, AtomicI32, AtomicRef, AtomicU32, AtomicU64, Mutex, Relaxed, SeqCst};
+use crate::sys::signals::{self, ALL, FAULTS, KICK, SignalSet, bit};
+use crate::sys::{self, Result, memory};
+
+/// The mask of a carrier that belongs to no one fiber.
+pub const SHARED_MASK: SignalSet = ALL & !(FAULTS | bit(KICK));
+
+const STACK_SIZE: usize = 64 << 10;
+/// Odd enough to tell our signal stacks from any that a foreign thread has.
+const SIGNAL_STACK_SIZE: usize = (64 << 10) + 0x2c0;
+const CARRIER_OFFSET: usize = PAGE + STACK_SIZE + SIGNAL_STACK_SIZE;
+const MAPPING_SIZE: usize = CARRIER_OFFSET.next_multiple_of(PAGE) + PAGE;
+
+/// By thread id. Held while one is made, so that a change of credentials misses none.
+pub(super) static CARRIERS: Mutex<BTreeMap<i32, &'static Carrier>> = Mutex::new(BTreeMap::new());
+
+pub struct Carrier {
+    tid: AtomicI32,
+    fiber: AtomicRef<Fiber>,
+    /// The worker and the turn under which the fiber was started.
+    turn: Cell<Option<(&'static Worker, u64)>>,
+    /// The kernel's mask for this thread, or a value that no mask has if that is not known.
+    pub real_mask: AtomicU64,
+    /// A signal that arrived while runtime code ran.
+    pub recorded: Cell<Option<SignalInfo>>,
+    /// Its exit could send a child's `PR_SET_PDEATHSIG`, so it never retires.
+    pub is_parent: Cell<bool>,
+    pub(super) mailbox: Mailbox,
+    /// How many changes of credentials it has made.
+    pub(super) credentials: AtomicU32,
+    role: Cell<Role>,
+}
+
+// SAFETY: the cells are touched only by the carrier's own thread.
+unsafe impl Sync for Carrier {}
+
+/// What a new carrier does.
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    /// Takes jobs from a scheduler.
+    Staff(&'static super::Scheduler, Option<Job>),
+    Monitor(&'static super::Scheduler),
+    /// Runs one bound fiber, once it is in the mailbox.
+    Dedicated,
+}
+
+impl Carrier {
+    fn allocate(role: Role) -> Result<&'static Self> {
+        let base = memory::map(MAPPING_SIZE)?;
+        let carrier = (base + CARRIER_OFFSET) as *mut Self;
+        // SAFETY: the mapping is new and ours.
+        unsafe {
+            carrier.write(Self {
+                tid: AtomicI32::new(0),
+                fiber: AtomicRef::none(),
+                turn: Cell::new(None),
+                real_mask: AtomicU64::new(!0),
+                recorded: Cell::new(None),
+                is_parent: Cell::new(false),
+                mailbox: Mailbox::default(),
+                credentials: AtomicU32::new(0),
+                role: Cell::new(role),
+            });
+            memory::guard(base, PAGE).inspect_err(|_| (*carrier).discard())?;
+            Ok(&*carrier)
+        }
+    }
+
+    /// # Safety
+    /// No thread has run on it.
+    unsafe fn discard(&self) {
+        // SAFETY: by the caller's promise.
+        let _ = unsafe { memory::unmap(self.base(), MAPPING_SIZE) };
+    }
+
+    fn base(&self) -> usize {
+        core::ptr::from_ref(self) as usize - CARRIER_OFFSET
+    }
+
+    pub(super) fn stack_top(&self) -> usize {
+        self.base() + PAGE + STACK_SIZE
+    }
+
+    pub fn signal_stack(&self) -> AltStack {
+        AltStack { base: self.stack_top(), flags: 0, size: SIGNAL_STACK_SIZE }
+    }
+
+    /// The carrier whose signal stack this is.
+    pub fn owning(stack: &AltStack) -> Option<&'static Self> {
+        // SAFETY: a stack of this size is ours, and its thread is the caller or the caller's parent.
+        (stack.size == SIGNAL_STACK_SIZE).then(|| unsafe { &*((stack.base + stack.size) as *const Self) })
+    }
+
+    /// Makes the calling kernel thread the carrier of `fiber`. Returns the signal stack that it had.
+    pub fn adopt_caller(fiber: &'static Fiber) -> Result<AltStack> {
+        let carrier = Self::allocate(Role::Dedicated)?;
+        // SAFETY: the mapping lasts until the thread exits; on failure nothing has used it.
+        let old =
+            unsafe { signals::set_alt_stack(&carrier.signal_stack()).inspect_err(|_| carrier.discard()) }?;
+        carrier.tid.store(sys::gettid(), Relaxed);
+        CARRIERS.lock().insert(carrier.tid(), carrier);
+        carrier.take_on(fiber);
+        Ok(old)
+    }
+
+    /// Starts a kernel thread with the rights of this one, which is the caller.
+    pub(super) fn spawn(&self, role: Role) -> Result<&'static Self> {
+        let child = Self::allocate(role)?;
+        let mut carriers = CARRIERS.lock();
+        let mask = signals::set_mask(ALL);
+        child.credentials.store(self.credentials.load(Relaxed), Relaxed);
+        let (blank, address) = (child.base() + MAPPING_SIZE - PAGE / 2, core::ptr::from_ref(child) as usize);
+        // SAFETY: the stack is new, and the child waits for the lock before it can exit.
+        let spawned =
+            unsafe { arch::thread::spawn(child.stack_top(), blank, child.tid.as_ptr(), Self::main, address) };
+        signals::set_mask(mask);
+        // SAFETY: it did not start.
+        let tid = spawned.inspect_err(|_| unsafe { child.discard() })?;
+        carriers.insert(tid as i32, child);
+        Ok(child)
+    }
+
+    /// Starts a kernel thread for one bound fiber, which `start_dedicated` then supplies.
+    pub fn spawn_dedicated(&self) -> Result<&'static Self> {
+        self.spawn(Role::Dedicated)
+    }
+
+    pub fn start_dedicated(&self, fiber: &'static Fiber) {
+        self.mailbox.post(Some(Job::Fiber(fiber)));
+    }
+
+    extern "C" fn main(address: usize) -> ! {
+        // SAFETY: `spawn` passed the carrier, whose mapping lasts until this thread exits.
+        let carrier = unsafe { &*(address as *const Self) };
+        // SAFETY: as above.
+        if let Err(error) = unsafe { signals::set_alt_stack(&carrier.signal_stack()) } {
+            panic!("cannot set a signal stack: {error}");
+        }
+        carrier.set_mask(SHARED_MASK);
+        match carrier.role.get() {
+            Role::Staff(scheduler, job) => scheduler.serve(carrier, job),
+            Role::Monitor(scheduler) => monitor::watch(scheduler, carrier),
+            Role::Dedicated => carrier.mailbox.wait().into_iter().for_each(|job| job.run(carrier)),
+        }
+        carrier.exit(0)
+    }
+
+    /// Ends the calling kernel thread.
+    pub fn exit(&self, status: usize) -> ! {
+        signals::set_mask(ALL);
+        CARRIERS.lock().remove(&self.tid());
+        // SAFETY: signals are blocked, and nobody can find the carrier any more.
+        unsafe { arch::thread::unmap_and_exit(self.base(), MAPPING_SIZE, status) }
+    }
+
+    pub fn count() -> usize {
+        CARRIERS.lock().len()
+    }
+
+    #[inline]
+    pub fn tid(&self) -> i32 {
+        self.tid.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn fiber(&self) -> Option<&'static Fiber> {
+        self.fiber.get()
+    }
+
+    pub fn set_mask(&self, mask: SignalSet) {
+        self.real_mask.store(mask, Relaxed);
+        signals::set_mask(mask);
+    }
+
+    /// The worker that the running fiber is holding up, and the turn. The monitor may end it at any time.
+    #[inline]
+    pub(super) fn turn(&self) -> Option<(&'static Worker, u64)> {
+        self.turn.get().filter(|(worker, turn)| worker.turn.load(Relaxed) == *turn)
+    }
+
+    #[inline]
+    pub fn worker(&self) -> Option<&'static Worker> {
+        self.turn().map(|(worker, _)| worker)
+    }
+
+    #[inline]
+    fn take_on(&self, fiber: &'static Fiber) {
+        fiber.carrier.store(core::ptr::from_ref(self).cast_mut().cast(), Relaxed);
+        self.fiber.set(Some(fiber));
+        // Pairs with `interrupt`: either the sender sees whom to kick, or the gate sees its attention bit.
+        fiber.gate.running_on.store(self.tid(), SeqCst);
+    }
+
+    #[inline]
+    pub(super) fn put_down(&self, fiber: &Fiber) {
+        self.fiber.set(None);
+        fiber.gate.running_on.store(0, Relaxed);
+        if self.has_recorded() {
+            self.pass_on_recorded(fiber);
+        }
+    }
+
+    #[inline]
+    fn has_recorded(&self) -> bool {
+        // SAFETY: a shared look at our own cell, which is large to copy.
+        unsafe { &*self.recorded.as_ptr() }.is_some()
+    }
+
+    /// Moves the recorded signal to the fiber's queue.
+    #[cold]
+    pub fn pass_on_recorded(&self, fiber: &Fiber) {
+        if let Some(info) = self.recorded.take() {
+            fiber.pending.lock().accept(info);
+        }
+    }
+
+    /// Runs a fiber until it suspends, and says whether the carrier still has `worker`.
+    /// `now` is the tick counter, before and after.
+    #[inline]
+    pub(super) fn run(
+        &self,
+        fiber: &'static Fiber,
+        worker: Option<&'static Worker>,
+        now: &mut u64,
+        float: &mut Environment,
+    ) -> (Suspend, bool) {
+        fiber.cpu.start_run(*now);
+        self.take_on(fiber);
+        let turn = worker.map(|worker| (worker, worker.begin_turn(fiber)));
+        self.turn.set(turn);
+        if turn.is_none() {
+            fiber.cpu.follow_carrier(sys::clock::cpu_time(Some(self.tid())).unwrap_or(0));
+        }
+        // SAFETY: the fiber came from a run queue or a mailbox, which hold it only while nobody runs it.
+        let why = unsafe { fiber.resume(float) };
+        let has_worker = self.turn.get().is_some_and(|(worker, turn)| worker.end_turn(turn));
+        self.put_down(fiber);
+        *now = arch::ticks();
+        let run = fiber.cpu.end_run(*now, (!has_worker).then(|| self.tid()));
+        fiber.last_run.store(run.min(u32::MAX.into()) as u32, Relaxed);
+        if !has_worker && run < monitor::SLICE {
+            fiber.clear(Flag::Hog);
+        }
+        (why, has_worker)
+    }
+
+    pub(super) fn after_fork(&'static self, alone: &Alone) {
+        self.tid.store(sys::gettid(), Relaxed);
+        self.turn.set(None);
+        self.recorded.set(None);
+        self.mailbox.after_fork(alone);
+        self.fiber().into_iter().for_each(|fiber| self.take_on(fiber));
+        CARRIERS.reset(alone, BTreeMap::from([(self.tid(), self)]));
+    }
+}

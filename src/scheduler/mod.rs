@@ -1,0 +1,195 @@
+//! The M:N scheduler.
+//!
+//! A **worker** is a run queue, a poller and timers. A **carrier** is a kernel thread. A carrier
+//! runs a worker's fibers until one of them takes too long; then the **monitor** gives the worker to
+//! a spare carrier, and the fiber keeps the old one until it next parks.
+//!
+//! No wake-up is lost, for three reasons:
+//! - A fiber is queued by exactly one waker (see `ParkState`).
+//! - A worker falls asleep under its queue's lock, so whoever adds a fiber afterwards sees that, and
+//!   tickles it. Stealing only spreads the load: a fiber that is not stolen is run by its own worker.
+//! - A worker that is awake has an awake monitor, so no fiber can hold up a queue for long.
+
+pub mod carrier;
+pub mod credentials;
+mod monitor;
+mod park;
+mod queue;
+pub mod roaming;
+mod staff;
+mod worker;
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+pub use carrier::Carrier;
+pub use park::{
+    exit, give_worker_away, interrupt, park, schedule_new, spend_budget, wake, wake_all, wake_from_worker,
+    yield_now,
+};
+pub use worker::{Counters, Worker};
+
+use crate::fiber::Fiber;
+use crate::sync::{Alone, AtomicBool, AtomicRef, AtomicU32, AtomicUsize, Relaxed, SeqCst};
+use crate::sys::Result;
+
+/// What a worker does when it has no fiber to run. The `IoManager` supplies one for each.
+pub trait Reactor: Sync {
+    fn open(&'static self) -> Result<()>;
+
+    /// Wakes the fibers whose events have come. Returns at once.
+    fn poll(&'static self, worker: &'static Worker);
+
+    /// Sleeps until an event, a `tickle`, or the monotonic time `until`, and wakes fibers as `poll` does.
+    fn idle(&'static self, worker: &'static Worker, until: Option<u64>);
+
+    /// Ends an `idle` that is under way or is about to begin. Any thread may call it.
+    fn tickle(&self);
+
+    fn close(&'static self, worker: &'static Worker);
+}
+
+/// Never freed, since a waker may still hold a worker after its last fiber has gone. A stopped
+/// scheduler can be started again.
+pub struct Scheduler {
+    workers: Box<[Worker]>,
+    /// How many workers are asleep or have no carrier yet.
+    idle: AtomicU32,
+    next_worker: AtomicUsize,
+    /// The fibers that use it. The last to leave stops it.
+    members: AtomicUsize,
+    is_stopping: AtomicBool,
+    is_in_use: AtomicBool,
+    staff: staff::Staff,
+    monitor: monitor::Monitor,
+    /// The one made before it.
+    pub older: Option<&'static Scheduler>,
+}
+
+/// Heads the list of all schedulers.
+pub static NEWEST: AtomicRef<Scheduler> = AtomicRef::none();
+
+impl Scheduler {
+    /// The caller keeps others from making or starting a scheduler meanwhile.
+    pub fn new(reactors: Vec<&'static dyn Reactor>) -> &'static Self {
+        let workers = reactors.into_iter().enumerate().map(|(index, reactor)| Worker::new(index, reactor));
+        let scheduler = &*Box::leak(Box::new(Self {
+            workers: workers.collect(),
+            idle: AtomicU32::new(0),
+            next_worker: AtomicUsize::new(0),
+            members: AtomicUsize::new(0),
+            is_stopping: AtomicBool::new(false),
+            is_in_use: AtomicBool::new(false),
+            staff: staff::Staff::default(),
+            monitor: monitor::Monitor::default(),
+            older: NEWEST.get(),
+        }));
+        scheduler.workers.iter().for_each(|worker| worker.scheduler.set(Some(scheduler)));
+        NEWEST.set(Some(scheduler));
+        scheduler
+    }
+
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        core::iter::successors(NEWEST.get(), |scheduler| scheduler.older)
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.is_in_use.load(SeqCst)
+    }
+
+    pub fn workers(&self) -> &[Worker] {
+        &self.workers
+    }
+
+    /// Starts the monitor and one carrier, which inherit the caller's rights. The caller becomes a member.
+    pub fn start(&'static self, parent: &Carrier, cpus: usize) -> Result<()> {
+        self.is_in_use.store(true, SeqCst);
+        self.is_stopping.store(false, SeqCst);
+        self.members.store(1, Relaxed);
+        self.idle.store(self.workers.len() as u32, Relaxed);
+        let opened = self.workers.iter().try_for_each(Worker::open);
+        opened.and_then(|()| monitor::start(self, parent, cpus)).inspect_err(|_| self.close())?;
+        self.hire(parent).inspect_err(|_| self.leave())
+    }
+
+    fn close(&'static self) {
+        self.workers.iter().for_each(|worker| worker.reactor.close(worker));
+        self.is_in_use.store(false, SeqCst);
+    }
+
+    #[inline]
+    pub fn join(&self) {
+        self.members.fetch_add(1, Relaxed);
+    }
+
+    #[inline]
+    pub fn leave(&self) {
+        if self.members.fetch_sub(1, SeqCst) == 1 {
+            self.is_stopping.store(true, SeqCst);
+            self.monitor.wake();
+        }
+    }
+
+    /// A kernel thread that has the settings of every worker.
+    pub fn representative(&self) -> i32 {
+        self.monitor.tid()
+    }
+
+    /// The worker for a fiber that has none yet.
+    pub fn pick_worker(&'static self) -> &'static Worker {
+        &self.workers[self.next_worker.fetch_add(1, Relaxed) % self.workers.len()]
+    }
+
+    #[inline]
+    fn has_idle_worker(&self) -> bool {
+        self.idle.load(Relaxed) != 0
+    }
+
+    fn idle_worker(&'static self) -> Option<&'static Worker> {
+        self.has_idle_worker().then(|| self.workers.iter().find(|worker| worker.is_idle()))?
+    }
+
+    /// Wakes one idle worker, which then steals.
+    #[cold]
+    fn call_for_help(&'static self) {
+        if let Some(worker) = self.idle_worker() {
+            worker.rouse();
+        }
+    }
+}
+
+impl Fiber {
+    /// The worker that it last ran on. Its scheduler is the one that new threads join.
+    #[inline]
+    pub fn worker(&self) -> Option<&'static Worker> {
+        // SAFETY: only `set_worker` stores here, and workers are never freed.
+        unsafe { self.worker.load(Relaxed).cast::<Worker>().as_ref() }
+    }
+
+    #[inline]
+    pub fn set_worker(&self, worker: Option<&'static Worker>) {
+        self.worker.store(worker.map_or(core::ptr::null(), core::ptr::from_ref).cast_mut().cast(), Relaxed);
+    }
+
+    /// The kernel thread under the running fiber. It may be another one after a park.
+    #[inline]
+    pub fn carrier(&self) -> &'static Carrier {
+        // SAFETY: set whenever the fiber starts to run, by a carrier that outlives the run.
+        unsafe { &*self.carrier.load(Relaxed).cast() }
+    }
+
+    /// Ends a bound fiber's membership of its scheduler.
+    pub fn leave_scheduler(&self) {
+        if let Some(worker) = self.worker() {
+            self.set_worker(None);
+            worker.scheduler().leave();
+        }
+    }
+}
+
+pub fn after_fork(alone: &Alone, survivor: &'static Fiber) {
+    NEWEST.set(None);
+    survivor.set_worker(None);
+    survivor.carrier().after_fork(alone);
+    roaming::set_home(survivor);
+}

@@ -1,0 +1,219 @@
+//! The monitor takes a worker away from a fiber that computes, spins, or blocks where the gate cannot
+//! see. The kernel then preempts that fiber as it would any thread. The monitor also makes the
+//! spare carriers, and sleeps for as long as every worker does.
+
+use alloc::vec::Vec;
+
+use super::carrier::{Carrier, Role};
+use super::staff::Job;
+use super::{Scheduler, Worker};
+use crate::fiber::{Flag, stacks};
+use crate::log;
+use crate::sync::{AtomicBool, AtomicI32, AtomicU32, Relaxed, SeqCst};
+use crate::sys::clock::{self, Clock, MICROSECOND, MILLISECOND, SECOND};
+use crate::sys::{self, Result, heap};
+
+/// How long a fiber may hold up its worker.
+pub const SLICE: u64 = 500 * MICROSECOND;
+/// The time between looks: while a worker is under suspicion, soon after a hand-off, and otherwise.
+const CLOSE_WATCH: u64 = 150 * MICROSECOND;
+const ALERT_WATCH: u64 = MILLISECOND;
+const CALM_WATCH: u64 = 4 * MILLISECOND;
+const CALM_AFTER: u64 = SECOND;
+/// How long a carrier that is not running may be thought to be only waiting for a CPU.
+const PATIENCE: u64 = 10 * MILLISECOND;
+const DOZE_AFTER: u64 = 10 * MILLISECOND;
+const MOST_SPILLED: usize = 64;
+
+#[derive(Default)]
+pub struct Monitor {
+    bell: AtomicU32,
+    is_dozing: AtomicBool,
+    tid: AtomicI32,
+    cpus: AtomicU32,
+}
+
+impl Monitor {
+    pub fn wake(&self) {
+        self.bell.fetch_add(1, SeqCst);
+        sys::wake_sleeper(&self.bell);
+    }
+
+    /// Called by a worker after it has marked itself awake. Pairs with the last look in `doze`.
+    #[inline]
+    pub fn keep_watch(&self) {
+        if self.is_dozing.load(SeqCst) && self.is_dozing.swap(false, SeqCst) {
+            self.wake();
+        }
+    }
+
+    pub fn tid(&self) -> i32 {
+        self.tid.load(Relaxed)
+    }
+}
+
+pub fn start(scheduler: &'static Scheduler, parent: &Carrier, cpus: usize) -> Result<()> {
+    scheduler.monitor.cpus.store(cpus.min(scheduler.workers.len()) as u32, Relaxed);
+    let carrier = parent.spawn(Role::Monitor(scheduler))?;
+    scheduler.monitor.tid.store(carrier.tid(), Relaxed);
+    Ok(())
+}
+
+/// The clocks, in nanoseconds.
+#[derive(Clone, Copy)]
+struct Sample {
+    wall: u64,
+    carrier: u64,
+    process: u64,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Verdict {
+    Computing,
+    Blocked,
+    /// It may only be waiting for a CPU, which another carrier would wait for too.
+    Undecided,
+}
+
+fn judge(first: Sample, last: Sample, cpus: u64) -> Verdict {
+    let wall = last.wall - first.wall;
+    let own = last.carrier.saturating_sub(first.carrier);
+    let has_free_cpu = 2 * last.process.saturating_sub(first.process) < wall * (2 * cpus - 1);
+    if own >= SLICE / 4 {
+        Verdict::Computing
+    } else if wall >= PATIENCE || (wall >= CLOSE_WATCH && own == 0 && has_free_cpu) {
+        Verdict::Blocked
+    } else {
+        Verdict::Undecided
+    }
+}
+
+/// What the monitor remembers about one worker.
+#[derive(Clone, Default)]
+struct Record {
+    turn: u64,
+    suspected: Option<Sample>,
+    last_taken: Option<u64>,
+    spilled: usize,
+}
+
+impl Record {
+    /// Returns whether the worker needs a close watch.
+    fn inspect(&mut self, worker: &'static Worker, turn: u64) -> bool {
+        if core::mem::replace(&mut self.turn, turn) != turn {
+            self.suspected = None;
+        }
+        let Some(fiber) = worker.running.get().filter(|_| turn % 2 == 1) else { return false };
+        let held_for = clock::since(fiber.cpu.switched_at.load(Relaxed));
+        let was_just_stuck = self.last_taken.is_some_and(|taken| turn == taken + 2);
+        if held_for < SLICE {
+            return was_just_stuck;
+        }
+        let sample = Sample {
+            wall: Clock::Monotonic.now(),
+            carrier: clock::cpu_time(Some(worker.carrier_tid.load(Relaxed))).unwrap_or(0),
+            process: clock::cpu_time(None).unwrap_or(0),
+        };
+        let scheduler = worker.scheduler();
+        let first = *self.suspected.get_or_insert(sample);
+        let verdict = judge(first, sample, scheduler.monitor.cpus.load(Relaxed).into());
+        if verdict == Verdict::Undecided || worker.turn.load(Relaxed) != turn {
+            return true;
+        }
+        let computed = if verdict == Verdict::Computing { held_for } else { 0 };
+        fiber.cpu.follow_carrier(sample.carrier.saturating_sub(computed));
+        if verdict == Verdict::Computing {
+            fiber.set(Flag::Hog);
+        }
+        if worker.end_turn(turn) {
+            log!(Debug, "thread {} held up worker {}: {verdict:?}", fiber.id(), worker.index);
+            // Two stuck fibers in a row suggest a queue full of them, too many to find one by one.
+            self.spilled = if was_just_stuck { (2 * self.spilled).clamp(1, MOST_SPILLED) } else { 0 };
+            self.last_taken = Some(turn);
+            let spilled = worker.steal(self.spilled);
+            worker.hand_off();
+            spilled.into_iter().for_each(|fiber| scheduler.employ(Job::Fiber(fiber)));
+        }
+        true
+    }
+}
+
+pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
+    let monitor = &scheduler.monitor;
+    let mut records: Vec<Record> = alloc::vec![Record::default(); scheduler.workers.len()];
+    let (mut busy_at, mut stuck_at) = (Clock::Monotonic.now(), 0);
+    loop {
+        let rung = monitor.bell.load(SeqCst);
+        if scheduler.is_stopping.load(SeqCst) {
+            break;
+        }
+        let now = Clock::Monotonic.now();
+        let mut needs_close_watch = false;
+        for (worker, record) in scheduler.workers.iter().zip(&mut records) {
+            let turn = worker.turn.load(SeqCst);
+            if turn != record.turn || !worker.is_idle() {
+                busy_at = now;
+            }
+            needs_close_watch |= record.inspect(worker, turn);
+            if record.last_taken == Some(turn) {
+                stuck_at = now;
+            }
+        }
+        if !fill_vacancies(scheduler, carrier) {
+            sys::sleep_on(&AtomicU32::new(0), 0, Some(CALM_WATCH));
+        } else if needs_close_watch {
+            sys::sleep_on(&monitor.bell, rung, Some(CLOSE_WATCH));
+        } else if now - busy_at < DOZE_AFTER {
+            let interval = if now - stuck_at < CALM_AFTER { ALERT_WATCH } else { CALM_WATCH };
+            sys::sleep_on(&monitor.bell, rung, Some(interval));
+        } else {
+            doze(scheduler, rung);
+        }
+    }
+    sys::await_briefly(u64::MAX, || {
+        scheduler.workers.iter().for_each(|worker| worker.reactor.tickle());
+        scheduler.disband()
+    });
+    scheduler.close();
+}
+
+/// False if the system has no more threads to give.
+fn fill_vacancies(scheduler: &'static Scheduler, monitor: &Carrier) -> bool {
+    while scheduler.has_vacancy() {
+        if scheduler.hire(monitor).is_err() {
+            // The workers that do have a carrier must steal from those that don't.
+            scheduler.workers.iter().for_each(|worker| worker.reactor.tickle());
+            return false;
+        }
+    }
+    true
+}
+
+fn doze(scheduler: &Scheduler, rung: u32) {
+    if stacks::trim(stacks::WARM_WHEN_IDLE) {
+        heap::trim();
+    }
+    let monitor = &scheduler.monitor;
+    monitor.is_dozing.store(true, SeqCst);
+    if scheduler.workers.iter().all(Worker::is_idle) {
+        sys::sleep_on(&monitor.bell, rung, None);
+    }
+    monitor.is_dozing.store(false, SeqCst);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(wall: u64, carrier: u64, process: u64) -> Verdict {
+        judge(Sample { wall: 0, carrier: 0, process: 0 }, Sample { wall, carrier, process }, 1)
+    }
+
+    #[test]
+    fn a_carrier_that_only_waits_for_a_busy_cpu_is_given_time() {
+        assert_eq!(after(MILLISECOND, MILLISECOND, MILLISECOND), Verdict::Computing);
+        assert_eq!(after(MILLISECOND, 0, 0), Verdict::Blocked);
+        assert_eq!(after(MILLISECOND, 0, MILLISECOND), Verdict::Undecided);
+        assert_eq!(after(PATIENCE, 0, PATIENCE), Verdict::Blocked);
+    }
+}

@@ -1,0 +1,94 @@
+//! The order in which one worker runs its fibers.
+
+use alloc::collections::VecDeque;
+
+use crate::fiber::{Fiber, Flag};
+
+/// How many fibers in a row may jump the queue.
+const MOST_JUMPS: u32 = 32;
+const MOST_STOLEN: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// For the partner in a lock or a condition, whose data is still in the cache.
+    Next,
+    Last,
+}
+
+#[derive(Default)]
+pub struct RunQueue {
+    next: Option<&'static Fiber>,
+    jumps: u32,
+    ready: VecDeque<&'static Fiber>,
+    tied: VecDeque<&'static Fiber>,
+    /// A tied fiber may outstay its turn on another carrier, and the others wait for it.
+    tied_is_running: bool,
+    tied_went_last: bool,
+}
+
+impl RunQueue {
+    #[inline]
+    pub fn push(&mut self, fiber: &'static Fiber, place: Place) {
+        if fiber.is(Flag::Tied) {
+            self.tied.push_back(fiber);
+        } else if place == Place::Last {
+            self.ready.push_back(fiber);
+        } else if let Some(displaced) = self.next.replace(fiber) {
+            self.ready.push_back(displaced);
+        }
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<&'static Fiber> {
+        if self.has_tied() && !(self.tied_went_last && self.stealable() != 0) {
+            (self.tied_is_running, self.tied_went_last) = (true, true);
+            return self.tied.pop_front();
+        }
+        self.tied_went_last = false;
+        if let Some(next) = self.next.take() {
+            if self.jumps < MOST_JUMPS {
+                self.jumps += 1;
+                return Some(next);
+            }
+            self.ready.push_back(next);
+        }
+        self.jumps = 0;
+        self.ready.pop_front()
+    }
+
+    pub fn end_tied_run(&mut self) {
+        self.tied_is_running = false;
+    }
+
+    #[inline]
+    fn has_tied(&self) -> bool {
+        !self.tied.is_empty() && !self.tied_is_running
+    }
+
+    #[inline]
+    pub fn stealable(&self) -> usize {
+        self.ready.len() + usize::from(self.next.is_some())
+    }
+
+    #[inline]
+    pub fn runnable(&self) -> usize {
+        self.stealable() + if self.tied_is_running { 0 } else { self.tied.len() }
+    }
+
+    /// The fiber `ahead` places from the front.
+    #[inline]
+    pub fn peek(&self, ahead: usize) -> Option<&'static Fiber> {
+        self.ready.get(ahead).copied()
+    }
+
+    /// Removes half of the fibers that may run anywhere, but no more than `most`, oldest first.
+    pub fn steal(&mut self, most: usize) -> impl Iterator<Item = &'static Fiber> {
+        let count = self.stealable().div_ceil(2).min(most).min(MOST_STOLEN);
+        (0..count).filter_map(|_| self.ready.pop_front().or_else(|| self.next.take()))
+    }
+
+    /// Gives back the memory of a burst.
+    pub fn shrink(&mut self) {
+        self.ready.shrink_to(1024);
+    }
+}

@@ -1,0 +1,182 @@
+//! Spare carriers: they are made when a job finds none, and retire when they have long had no job.
+
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+
+use super::carrier::{Carrier, Role};
+use super::{Scheduler, Worker, park};
+use crate::arch::float::Environment;
+use crate::fiber::Fiber;
+use crate::sync::{Acquire, Alone, AtomicU32, Mutex, SeqCst};
+use crate::sys::clock::SECOND;
+use crate::sys::{self, Result};
+use crate::{arch, log};
+
+const RETIRE_AFTER: u64 = SECOND;
+
+#[derive(Clone, Copy)]
+pub enum Job {
+    Worker(&'static Worker),
+    /// One run of one fiber, with no worker.
+    Fiber(&'static Fiber),
+}
+
+impl Job {
+    pub(super) fn run(self, carrier: &'static Carrier) {
+        match self {
+            Self::Worker(worker) => worker.work(carrier),
+            Self::Fiber(fiber) => {
+                let (why, _) = carrier.run(fiber, None, &mut arch::ticks(), &mut Environment::read());
+                park::commit(fiber, why, None);
+            }
+        }
+    }
+}
+
+/// Where a carrier waits for a job. `None` tells it to exit.
+#[derive(Default)]
+pub struct Mailbox {
+    letter: Mutex<Option<Option<Job>>>,
+    /// Counts the reasons to look.
+    pub(super) bell: AtomicU32,
+}
+
+impl Mailbox {
+    pub(super) fn post(&self, job: Option<Job>) {
+        // The reader may exit, and unmap the mailbox, as soon as the lock is free.
+        let mut letter = self.letter.lock();
+        *letter = Some(job);
+        self.bell.fetch_add(1, SeqCst);
+        drop(letter);
+        sys::wake_sleeper(&self.bell);
+    }
+
+    /// Waits once. `Err` says whether the time ran out.
+    pub(super) fn check(
+        &self,
+        timeout: Option<u64>,
+        before_sleep: impl FnOnce(),
+    ) -> core::result::Result<Option<Job>, bool> {
+        let rung = self.bell.load(Acquire);
+        let letter = self.letter.lock().take();
+        letter.ok_or_else(|| {
+            before_sleep();
+            !sys::sleep_on(&self.bell, rung, timeout)
+        })
+    }
+
+    pub(super) fn wait(&self) -> Option<Job> {
+        loop {
+            if let Ok(job) = self.check(None, || ()) {
+                return job;
+            }
+        }
+    }
+
+    pub(super) fn after_fork(&self, alone: &Alone) {
+        self.letter.reset(alone, None);
+    }
+}
+
+#[derive(Default)]
+struct Roster {
+    /// The one that worked last is last.
+    spares: Vec<&'static Carrier>,
+    /// Jobs that found no spare.
+    vacancies: VecDeque<Job>,
+    /// Carriers that have a job and will come back for another.
+    employed: usize,
+}
+
+#[derive(Default)]
+pub struct Staff(Mutex<Roster>);
+
+impl Scheduler {
+    /// Finds a carrier for the job. Any thread may call it.
+    pub(super) fn employ(&self, job: Job) {
+        let mut roster = self.staff.0.lock();
+        if let Some(spare) = roster.spares.pop() {
+            roster.employed += 1;
+            drop(roster);
+            spare.mailbox.post(Some(job));
+        } else {
+            roster.vacancies.push_back(job);
+            drop(roster);
+            self.monitor.wake();
+        }
+    }
+
+    /// Starts a carrier from `parent`, the caller, which has no more rights than any member.
+    pub(super) fn hire(&'static self, parent: &Carrier) -> Result<()> {
+        let mut roster = self.staff.0.lock();
+        roster.employed += 1;
+        let job = roster.vacancies.pop_front();
+        drop(roster);
+        let hired = parent.spawn(Role::Staff(self, job)).map(drop);
+        if let Err(error) = hired {
+            log!(Debug, "cannot start a kernel thread: {error}");
+            self.dismiss();
+            job.into_iter().for_each(|job| self.employ(job));
+        }
+        hired
+    }
+
+    pub(super) fn has_vacancy(&self) -> bool {
+        !self.staff.0.lock().vacancies.is_empty()
+    }
+
+    /// Strikes off a carrier that will not come back, such as one that a fiber is bound to.
+    pub fn dismiss(&self) {
+        self.staff.0.lock().employed -= 1;
+    }
+
+    /// Takes back a carrier whose fiber is no longer bound.
+    pub fn reinstate(&self) {
+        self.staff.0.lock().employed += 1;
+    }
+
+    /// Tells the spares to exit. True once no carrier is left.
+    pub(super) fn disband(&self) -> bool {
+        let mut roster = self.staff.0.lock();
+        roster.vacancies.clear();
+        roster.spares.drain(..).for_each(|spare| spare.mailbox.post(None));
+        roster.employed == 0
+    }
+
+    /// The life of a carrier on the staff.
+    pub(super) fn serve(&'static self, carrier: &'static Carrier, first: Option<Job>) {
+        let mut job = first.or_else(|| self.next_job(carrier));
+        while let Some(current) = job {
+            current.run(carrier);
+            job = self.next_job(carrier);
+        }
+    }
+
+    fn next_job(&self, carrier: &'static Carrier) -> Option<Job> {
+        let mut roster = self.staff.0.lock();
+        if let Some(job) = roster.vacancies.pop_front() {
+            return Some(job);
+        }
+        roster.employed -= 1;
+        // One spare always stays, so that the usual hand-off needs no new thread.
+        let mut timeout = (!roster.spares.is_empty() && !carrier.is_parent.get()).then_some(RETIRE_AFTER);
+        roster.spares.push(carrier);
+        drop(roster);
+        loop {
+            match carrier.mailbox.check(timeout, || ()) {
+                Ok(job) => return job,
+                Err(false) => {}
+                Err(true) => {
+                    let spares = &mut self.staff.0.lock().spares;
+                    match spares.iter().position(|&spare| core::ptr::eq(spare, carrier)) {
+                        Some(index) if spares.len() > 1 => {
+                            spares.remove(index);
+                            return None;
+                        }
+                        _ => timeout = None,
+                    }
+                }
+            }
+        }
+    }
+}

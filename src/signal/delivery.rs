@@ -1,0 +1,147 @@
+//! Acting on a fiber's attention word, and entering the program's handlers.
+
+use libc::{SA_ONSTACK, SA_RESTART};
+
+use super::actions::{self, Action};
+use super::{alt_stack, binding, mask, process};
+use crate::arch::signal_frame::{self, Interrupted, SignalInfo};
+use crate::fiber::{Fiber, Flag, attention};
+use crate::scheduler::roaming;
+use crate::sync::{Relaxed, SeqCst};
+use crate::sys::signals::{self, ALL, KICK, bit};
+use crate::sys::{self, Errno, user};
+
+/// A signal whose handler must run now.
+pub struct Due {
+    pub(super) info: SignalInfo,
+    pub(super) action: Action,
+}
+
+/// Does all that the attention word asks for, short of running a handler, and says whether one is
+/// due. It neither suspends nor opens the carrier's mask, so the trampoline may call it.
+pub(super) fn settle(fiber: &'static Fiber) -> bool {
+    let demands = fiber.gate.attention.swap(0, SeqCst);
+    fiber.carrier().pass_on_recorded(fiber);
+    if demands & attention::UNBIND != 0 {
+        binding::unbind(fiber);
+    }
+    if demands & attention::BIND != 0 {
+        if roaming::is_away(fiber) { fiber.demand(attention::BIND) } else { binding::bind(fiber) }
+    }
+    if demands & attention::PROCESS_SIGNAL != 0 {
+        process::fetch(fiber);
+    }
+    while fiber.pending.set() & !fiber.signal_mask.load(SeqCst) != 0 {
+        let mut queue = fiber.pending.lock();
+        let Some(signal) = queue.first(!fiber.signal_mask.load(Relaxed)) else { break };
+        let action = actions::get(signal);
+        if action.has_handler() {
+            fiber.demand(attention::SIGNAL);
+            return true;
+        }
+        let info = queue.take(bit(signal));
+        drop(queue);
+        if let Some(info) = info.filter(|_| !action.ignores(signal)) {
+            act_by_default(fiber, &info);
+        }
+    }
+    false
+}
+
+/// Serves the attention word of the running fiber. If no handler is due, its wait may go on.
+#[cold]
+pub fn is_handler_due(fiber: &'static Fiber) -> bool {
+    loop {
+        if fiber.gate.attention.load(SeqCst) & attention::BIND != 0 {
+            roaming::go_home(fiber);
+        }
+        if settle(fiber) {
+            return true;
+        }
+        if mask::sync_real(fiber).is_ok() && !fiber.needs_attention() {
+            return false;
+        }
+    }
+}
+
+/// Serves the attention word on the way out of the gate.
+#[cold]
+pub fn next_due(fiber: &'static Fiber) -> Option<Due> {
+    while is_handler_due(fiber) {
+        if let Some(due) = take_due(fiber) {
+            return Some(due);
+        }
+    }
+    mask::restore_saved(fiber);
+    None
+}
+
+/// `None` if another thread changed the action after `settle` looked.
+pub(super) fn take_due(fiber: &Fiber) -> Option<Due> {
+    let mut queue = fiber.pending.lock();
+    let signal = queue.first(!fiber.signal_mask.load(Relaxed))?;
+    let action = Some(actions::take(signal)).filter(Action::has_handler)?;
+    Some(Due { info: queue.take(bit(signal))?, action })
+}
+
+impl Due {
+    /// Whether a call that ended with one of the kernel's restart codes runs again after the handler.
+    pub fn restarts(&self, code: Errno) -> bool {
+        code == Errno::ERESTARTNOINTR || (code == Errno::ERESTARTSYS && self.action.has(SA_RESTART))
+    }
+
+    /// Enters the handler. No frame of the caller's may need dropping.
+    pub fn deliver(self, fiber: &'static Fiber, from: Interrupted) -> ! {
+        let Self { info, action } = self;
+        let stack = fiber.alt_stack.get();
+        let is_on_stack = alt_stack::holds(&stack, from.stack_pointer());
+        let switches = action.has(SA_ONSTACK) && stack.size != 0 && !is_on_stack;
+        let top = if switches { stack.base + stack.size } else { from.free_top() };
+        if (switches || is_on_stack) && top.saturating_sub(from.frame_size()) <= stack.base {
+            act_by_default(fiber, &SignalInfo::new(libc::SIGSEGV, libc::SI_KERNEL, 0, 0));
+            signal_frame::trap();
+        }
+
+        let current = fiber.signal_mask.load(Relaxed);
+        let (old_mask, old_stack) = (mask::take_saved(fiber).unwrap_or(current), alt_stack::save(fiber));
+        if info.signal != 0 {
+            mask::set_for_handler(fiber, current | action.blocks(info.signal));
+        }
+        if info.signal == KICK {
+            fiber.set(Flag::AnswersSetxid);
+        }
+        // The gate opens the carrier's mask on the way out, once we are off the carrier's signal stack.
+        fiber.demand(attention::RECORDED);
+        // SAFETY: `top` is below everything live on its stack, and our callers own nothing.
+        unsafe {
+            from.enter_handler(top, &fiber.gate, action.handler, info, move |context| {
+                (context.mask, context.alt_stack) = (old_mask, old_stack);
+            })
+        }
+    }
+}
+
+/// Queues the signal for the calling kernel thread with the kernel's default action.
+pub(super) fn raise_by_default(fiber: Option<&Fiber>, info: &SignalInfo) {
+    const STOPS: signals::SignalSet = bit(libc::SIGTSTP) | bit(libc::SIGTTIN) | bit(libc::SIGTTOU);
+    let tid = sys::gettid();
+    if let Some(fiber) = fiber.filter(|_| STOPS & bit(info.signal) == 0) {
+        // A debugger finds a thread's variables in a core file through this word.
+        let _ = user::write_optional(fiber.clear_tid.load(Relaxed), &tid);
+    }
+    actions::step_aside(info.signal);
+    if signals::send(tid, info).is_err() {
+        // The queue is full, but a signal from `kill` is never refused.
+        let _ = signals::send(tid, &SignalInfo::new(info.signal, libc::SI_USER, 0, 0));
+    }
+}
+
+/// Ends or stops the process. Leaves every signal blocked.
+fn act_by_default(fiber: &Fiber, info: &SignalInfo) {
+    let carrier = fiber.carrier();
+    raise_by_default(Some(fiber), info);
+    carrier.set_mask(ALL & !bit(info.signal));
+    carrier.set_mask(ALL);
+    // Still alive: the process was stopped, or is an `init`, which the kernel spares.
+    let _ = user::write_optional(fiber.clear_tid.load(Relaxed), &fiber.id());
+}

@@ -1,0 +1,77 @@
+//! How many CPUs the calling thread may use.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use rustix::buffer::spare_capacity;
+use rustix::fs::{Mode, OFlags};
+
+/// The smaller of the affinity mask and the cgroup quota, rounded up.
+pub fn available() -> usize {
+    let allowed = rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count() as usize);
+    quota(read).map_or(allowed, |quota| quota.min(allowed)).max(1)
+}
+
+fn read(path: &str) -> Option<String> {
+    let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let mut text = Vec::with_capacity(4096);
+    rustix::io::read(file, spare_capacity(&mut text)).ok()?;
+    String::from_utf8(text).ok()
+}
+
+/// The tightest quota of the process's cgroup and its ancestors.
+fn quota(read: impl Fn(&str) -> Option<String>) -> Option<usize> {
+    let ratio = |quota: &str, period: &str| {
+        let period = period.trim().parse().ok().filter(|&period| period > 0)?;
+        Some(quota.trim().parse::<usize>().ok()?.div_ceil(period))
+    };
+    let groups = read("/proc/self/cgroup")?;
+    let limits = groups.lines().filter_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        let path = path.trim_end_matches('/');
+        let ancestors = path.match_indices('/').map(|(at, _)| &path[..at]).chain([path]);
+        let limit = |group: &str| {
+            if controllers.is_empty() {
+                let text = read(&format!("/sys/fs/cgroup{group}/cpu.max"))?;
+                text.split_once(' ').and_then(|(quota, period)| ratio(quota, period))
+            } else if controllers.split(',').any(|name| name == "cpu") {
+                let file = |name| read(&format!("/sys/fs/cgroup/{controllers}{group}/cpu.cfs_{name}_us"));
+                ratio(&file("quota")?, &file("period")?)
+            } else {
+                None
+            }
+        };
+        ancestors.filter_map(limit).min()
+    });
+    limits.min()
+}
+
+#[cfg(test)]
+mod tests {
+    fn quota(files: &[(&str, &str)]) -> Option<usize> {
+        super::quota(|path| files.iter().find(|file| file.0 == path).map(|file| file.1.into()))
+    }
+
+    #[test]
+    fn the_tightest_ancestor_wins_and_is_rounded_up() {
+        let files = [
+            ("/proc/self/cgroup", "0::/a/b\n"),
+            ("/sys/fs/cgroup/a/cpu.max", "150000 100000\n"),
+            ("/sys/fs/cgroup/a/b/cpu.max", "max 100000\n"),
+        ];
+        assert_eq!(quota(&files), Some(2));
+    }
+
+    #[test]
+    fn version_one_is_read_and_minus_one_is_no_limit() {
+        for (text, expected) in [("300000\n", Some(3)), ("-1\n", None)] {
+            let files = [
+                ("/proc/self/cgroup", "3:cpu,cpuacct:/docker/x\n2:memory:/\n"),
+                ("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", text),
+                ("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"),
+            ];
+            assert_eq!(quota(&files), expected);
+        }
+    }
+}

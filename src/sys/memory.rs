@@ -1,0 +1,47 @@
+//! Anonymous mappings and guard pages.
+
+use super::{Result, Sysno, syscall};
+
+pub const MADV_GUARD_INSTALL: i32 = 102;
+pub const MADV_GUARD_REMOVE: i32 = 103;
+
+/// Maps zeroed memory that counts against nothing until it is touched.
+pub fn map(length: usize) -> Result<usize> {
+    use libc::*;
+    // MAP_STACK also keeps huge pages away, which would make every touch cost 2 MiB.
+    let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK;
+    // SAFETY: a new mapping touches nothing that exists.
+    unsafe { syscall!(Sysno::mmap, 0, length, PROT_READ | PROT_WRITE, flags, -1isize, 0) }
+}
+
+/// # Safety
+/// Nothing uses the range any more.
+pub unsafe fn unmap(address: usize, length: usize) -> Result<()> {
+    // SAFETY: by the caller's promise.
+    unsafe { syscall!(Sysno::munmap, address, length) }.map(drop)
+}
+
+/// # Safety
+/// The range's users can bear what `advice` does to it.
+pub unsafe fn advise(address: usize, length: usize, advice: i32) -> Result<()> {
+    // SAFETY: by the caller's promise.
+    unsafe { syscall!(Sysno::madvise, address, length, advice) }.map(drop)
+}
+
+/// # Safety
+/// The range's users can bear the new protection.
+pub unsafe fn protect(address: usize, length: usize, protection: i32) -> Result<()> {
+    // SAFETY: by the caller's promise.
+    unsafe { syscall!(Sysno::mprotect, address, length, protection) }.map(drop)
+}
+
+/// Makes the range fault. Before Linux 6.13 that uses up mappings.
+///
+/// # Safety
+/// Nothing uses the range.
+pub unsafe fn guard(address: usize, length: usize) -> Result<()> {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        advise(address, length, MADV_GUARD_INSTALL).or_else(|_| protect(address, length, libc::PROT_NONE))
+    }
+}

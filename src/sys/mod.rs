@@ -1,0 +1,70 @@
+//! What the runtime needs from the kernel for itself, without libc.
+
+pub mod clock;
+pub mod cpus;
+pub mod heap;
+pub mod log;
+pub mod memory;
+pub mod own_fd;
+pub mod signals;
+pub mod table;
+pub mod user;
+
+pub(crate) use raw_syscalls::syscall;
+pub use raw_syscalls::{Errno, Sysno};
+
+use rustix::fd::BorrowedFd;
+use rustix::thread::futex;
+
+use crate::sync::AtomicU32;
+
+pub type Result<T> = core::result::Result<T, Errno>;
+
+pub fn errno(error: rustix::io::Errno) -> Errno {
+    Errno::new(error.raw_os_error())
+}
+
+/// Names one of the program's descriptors for a single call.
+#[inline]
+pub fn borrow(fd: i32) -> Result<BorrowedFd<'static>> {
+    // SAFETY: a closed descriptor only gives EBADF, and we never close through a borrowed one.
+    (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) }).ok_or(Errno::EBADF)
+}
+
+pub fn gettid() -> i32 {
+    rustix::thread::gettid().as_raw_pid()
+}
+
+pub fn getpid() -> i32 {
+    rustix::process::getpid().as_raw_pid()
+}
+
+/// Whether the caller is the only kernel thread of the process, as far as can be told.
+pub fn has_one_thread() -> bool {
+    const LINKS_OF_ONE_THREAD: u64 = 3;
+    match rustix::fs::stat(c"/proc/self/task") {
+        Ok(tasks) => tasks.st_nlink == LINKS_OF_ONE_THREAD,
+        // SAFETY: with one thread this does nothing, and with more it fails.
+        Err(_) => (unsafe { syscall!(Sysno::unshare, libc::CLONE_THREAD) }) != Err(Errno::EINVAL),
+    }
+}
+
+/// Blocks the kernel thread while `word` is `value`, for at most `nanoseconds`. May return early.
+/// Returns false if the time ran out.
+pub fn sleep_on(word: &AtomicU32, value: u32, nanoseconds: Option<u64>) -> bool {
+    let timeout = nanoseconds.map(clock::to_timespec);
+    futex::wait(word, futex::Flags::PRIVATE, value, timeout.as_ref()) != Err(rustix::io::Errno::TIMEDOUT)
+}
+
+pub fn wake_sleeper(word: &AtomicU32) {
+    // Fails only if the sleeper has gone and unmapped the word.
+    let _ = futex::wake(word, futex::Flags::PRIVATE, 1);
+}
+
+/// Blocks the kernel thread until `is_done`, for at most `nanoseconds`. For rare, short waits.
+pub fn await_briefly(nanoseconds: u64, mut is_done: impl FnMut() -> bool) {
+    let deadline = clock::Deadline::after(nanoseconds);
+    while !is_done() && !deadline.has_passed() {
+        sleep_on(&AtomicU32::new(0), 0, Some(20_000));
+    }
+}

@@ -1,0 +1,150 @@
+//! The runtime's own descriptors, which the program can neither see nor destroy.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
+use rustix::fd::{BorrowedFd, IntoRawFd, OwnedFd};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::{Errno, Result, await_briefly, borrow, errno};
+use crate::sync::{AcqRel, Acquire, Alone, AtomicI32, AtomicU32, AtomicU64, Mutex, Relaxed, Release};
+
+/// The kernel's table, and so the cost of `fork`, grows with the highest open number.
+const HIGHEST_WANTED: u64 = 1 << 15;
+
+/// Every hidden number, with its owner unless a blocked call holds it.
+static HIDDEN: Mutex<BTreeMap<i32, Option<&'static OwnFd>>> = Mutex::new(BTreeMap::new());
+/// Bounds on the keys of `HIDDEN`, so that most numbers need no lock.
+static LOWEST: AtomicI32 = AtomicI32::new(i32::MAX);
+static HIGHEST: AtomicI32 = AtomicI32::new(-1);
+
+#[inline]
+pub fn is_hidden(fd: i32) -> bool {
+    fd >= LOWEST.load(Relaxed) && fd <= HIGHEST.load(Relaxed) && HIDDEN.lock().contains_key(&fd)
+}
+
+pub fn hidden_between(first: i32, last: i32) -> Vec<i32> {
+    HIDDEN.lock().range(first..=last).map(|(&fd, _)| fd).collect()
+}
+
+pub fn owner(fd: i32) -> Option<&'static OwnFd> {
+    *HIDDEN.lock().get(&fd)?
+}
+
+pub fn soft_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// Duplicates `fd` to a hidden number, as high as there is room.
+pub fn hide(fd: BorrowedFd, owner: Option<&'static OwnFd>) -> Result<i32> {
+    let mut hidden = HIDDEN.lock();
+    let top = soft_limit().min(HIGHEST_WANTED) as i32;
+    let mut depth = hidden.range(..top).count() as i32 + 1;
+    let number = loop {
+        match rustix::io::fcntl_dupfd_cloexec(fd, (top - depth).max(3)) {
+            Ok(duplicate) => break duplicate.into_raw_fd(),
+            Err(rustix::io::Errno::MFILE) if depth < top => depth *= 2,
+            Err(error) => return Err(errno(error)),
+        }
+    };
+    hidden.insert(number, owner);
+    LOWEST.fetch_min(number, Relaxed);
+    HIGHEST.fetch_max(number, Relaxed);
+    Ok(number)
+}
+
+/// Stops hiding a number, and leaves it open for the program to replace.
+pub fn reveal(fd: i32) {
+    HIDDEN.lock().remove(&fd);
+}
+
+pub fn close(fd: i32) {
+    let mut hidden = HIDDEN.lock();
+    if hidden.remove(&fd).is_some() {
+        // SAFETY: it was hidden, so it is ours.
+        unsafe { rustix::io::close(fd) };
+    }
+}
+
+/// Runs `open` with room for `count` more descriptors above the soft limit, if the hard limit allows.
+/// There they take nothing from the program. Only for a process with one thread, since others would notice.
+pub fn above_the_limit<R>(count: u64, open: impl FnOnce() -> R) -> R {
+    let limit = getrlimit(Resource::Nofile);
+    let Some(soft) = limit.current.filter(|&soft| soft < HIGHEST_WANTED && limit.current != limit.maximum)
+    else {
+        return open();
+    };
+    let raised = (soft + count).min(limit.maximum.unwrap_or(u64::MAX));
+    // If it is refused, the descriptors go just below the limit.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit });
+    let result = open();
+    let _ = setrlimit(Resource::Nofile, limit);
+    result
+}
+
+/// Keeps the set of hidden numbers as it is for as long as the result lives, as `fork` needs.
+pub fn freeze() -> impl Sized {
+    HIDDEN.lock()
+}
+
+pub fn after_fork(_: &Alone) {
+    hidden_between(0, i32::MAX).into_iter().for_each(close);
+}
+
+/// A hidden descriptor that moves when the program wants its number.
+#[derive(Default)]
+pub struct OwnFd {
+    /// The number in the high half, 0 when closed, and the calls that are using it in the low half.
+    state: AtomicU64,
+    /// The calls that are still using the number from before a move.
+    stragglers: AtomicU32,
+}
+
+impl OwnFd {
+    pub fn open(&'static self, fd: rustix::io::Result<OwnedFd>) -> Result<()> {
+        use rustix::fd::AsFd;
+        let number = hide(fd.map_err(errno)?.as_fd(), Some(self))?;
+        self.replace(number, || ());
+        Ok(())
+    }
+
+    /// Calls `work` with the number, which stays ours until it returns.
+    #[inline]
+    pub fn with<R>(&self, work: impl FnOnce(BorrowedFd) -> rustix::io::Result<R>) -> Result<R> {
+        let number = self.state.fetch_add(1, Acquire) >> 32;
+        let result = match number {
+            0 => Err(Errno::EBADF),
+            _ => borrow(number as i32).and_then(|fd| work(fd).map_err(errno)),
+        };
+        let leave = |state| (state >> 32 == number && state as u32 > 0).then(|| state - 1);
+        if self.state.fetch_update(Release, Relaxed, leave).is_err() {
+            self.stragglers.fetch_sub(1, Release);
+        }
+        result
+    }
+
+    /// Changes the number, and waits until nobody uses the old one. `hurry` ends a use that blocks.
+    fn replace(&self, number: i32, hurry: impl Fn()) -> i32 {
+        let old = self.state.swap((number as u64) << 32, AcqRel);
+        self.stragglers.fetch_add(old as u32, AcqRel);
+        await_briefly(u64::MAX, || {
+            let is_free = self.stragglers.load(Acquire) == 0;
+            if !is_free {
+                hurry();
+            }
+            is_free
+        });
+        (old >> 32) as i32
+    }
+
+    /// Moves to another number, and leaves the old one for the program to replace.
+    pub fn vacate(&'static self, hurry: impl Fn()) -> Result<()> {
+        let number = self.with(|fd| Ok(hide(fd, Some(self))))??;
+        reveal(self.replace(number, hurry));
+        Ok(())
+    }
+
+    pub fn close(&self) {
+        close(self.replace(0, || ()));
+    }
+}

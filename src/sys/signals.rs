@@ -1,0 +1,88 @@
+//! Sets of signals, and the kernel's own signal state for the calling kernel thread.
+
+use libc::{SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP};
+
+use super::{Result, Sysno, clock, getpid, syscall};
+use crate::arch::signal_frame::{AltStack, SignalInfo};
+
+/// Bit `n - 1` stands for signal `n`.
+pub type SignalSet = u64;
+
+pub const SET_SIZE: usize = size_of::<SignalSet>();
+pub const LAST: i32 = 64;
+pub const FIRST_REALTIME: i32 = 32;
+
+pub const fn bit(signal: i32) -> SignalSet {
+    1 << (signal - 1)
+}
+
+pub fn members(set: SignalSet) -> impl Iterator<Item = i32> {
+    (1..=LAST).filter(move |&signal| set & bit(signal) != 0)
+}
+
+/// Everything that can be blocked.
+pub const ALL: SignalSet = !(bit(SIGKILL) | bit(SIGSTOP));
+/// What a bad pointer raises. The runtime must be able to catch these.
+pub const BAD_ACCESS: SignalSet = bit(SIGSEGV) | bit(SIGBUS);
+pub const FAULTS: SignalSet = BAD_ACCESS | bit(SIGILL) | bit(SIGFPE) | bit(SIGTRAP) | bit(SIGSYS);
+
+/// glibc's `SIGSETXID`, which the program cannot use or block. Kicks share it.
+pub const KICK: i32 = 33;
+const KICK_CODE: i32 = -0x4541;
+/// What even a bound fiber's kernel thread leaves unblocked.
+pub const ALWAYS_OPEN: SignalSet = BAD_ACCESS | bit(KICK);
+
+/// Makes a kernel thread of this process enter the signal trampoline.
+pub fn kick(tid: i32) {
+    // Fails if the thread has gone. It then has no fiber to interrupt.
+    let _ = send(tid, &SignalInfo::new(KICK, KICK_CODE, 0, 0));
+}
+
+pub fn is_kick(info: &SignalInfo) -> bool {
+    (info.signal, info.code) == (KICK, KICK_CODE)
+}
+
+/// Only the thread itself may be sent a code that claims to come from the kernel or from `kill`.
+pub fn send(tid: i32, info: &SignalInfo) -> Result<()> {
+    // SAFETY: reads `info`.
+    unsafe { syscall!(Sysno::rt_tgsigqueueinfo, getpid(), tid, info.signal, core::ptr::from_ref(info)) }
+        .map(drop)
+}
+
+/// Sets the mask, and returns the old one.
+pub fn set_mask(mask: SignalSet) -> SignalSet {
+    let mut old = 0;
+    // SAFETY: both sets are locals. With these arguments it cannot fail.
+    let _ = unsafe {
+        syscall!(Sysno::rt_sigprocmask, libc::SIG_SETMASK, &raw const mask, &raw mut old, SET_SIZE)
+    };
+    old
+}
+
+/// The blocked signals that wait for this kernel thread or for the process.
+pub fn pending() -> SignalSet {
+    let mut set = 0;
+    // SAFETY: writes to a local. With these arguments it cannot fail.
+    let _ = unsafe { syscall!(Sysno::rt_sigpending, &raw mut set, SET_SIZE) };
+    set
+}
+
+/// Takes one of the pending signals in `set`, the thread's own first.
+pub fn dequeue(set: SignalSet) -> Option<SignalInfo> {
+    let (mut info, at_once) = (SignalInfo::new(0, 0, 0, 0), clock::to_timespec(0));
+    // SAFETY: all three are locals.
+    unsafe { syscall!(Sysno::rt_sigtimedwait, &raw const set, &raw mut info, &raw const at_once, SET_SIZE) }
+        .ok()?;
+    Some(info)
+}
+
+/// Sets the alternate stack, and returns the old one.
+///
+/// # Safety
+/// The stack stays mapped while a signal can arrive.
+pub unsafe fn set_alt_stack(stack: &AltStack) -> Result<AltStack> {
+    let mut old = AltStack::default();
+    // SAFETY: by the caller's promise.
+    unsafe { syscall!(Sysno::sigaltstack, core::ptr::from_ref(stack), &raw mut old) }?;
+    Ok(old)
+}

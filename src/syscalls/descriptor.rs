@@ -1,0 +1,144 @@
+//! Calls that make, share, change and close descriptors.
+
+use super::Call;
+use crate::fiber::Flag;
+use crate::io::Kind;
+use crate::io::lifecycle::{self, Epoch};
+use crate::signal::binding;
+use crate::sys::{Errno, Result, Sysno, own_fd, user};
+use crate::thread;
+
+const F_SETOWN_EX: i32 = 15;
+const F_GETOWN_EX: i32 = 16;
+const F_OWNER_TID: i32 = 0;
+
+/// Whether the caller's descriptors are the ones that the `FdContext`s describe.
+#[inline]
+pub fn is_tracked(call: &Call) -> bool {
+    !call.fiber.is(Flag::PrivateFiles)
+}
+
+pub fn create(call: &mut Call) -> Result<usize> {
+    let epoch = Epoch::now();
+    let result = call.forward()?;
+    // Every one of these calls uses the bit of `O_NONBLOCK` for its own flag.
+    let (kind, flags, pair) = match call.name() {
+        Sysno::socket => (Kind::of_socket(call.int(0), call.int(1), call.int(2)), call.int(1), None),
+        Sysno::socketpair => (Kind::of_socket(call.int(0), call.int(1), call.int(2)), call.int(1), Some(3)),
+        Sysno::pipe => (Kind::Pipe, 0, Some(0)),
+        Sysno::pipe2 => (Kind::Pipe, call.int(1), Some(0)),
+        Sysno::eventfd2 | Sysno::timerfd_create => (Kind::Counter, call.int(1), None),
+        Sysno::inotify_init1 => (Kind::Counter, call.int(0), None),
+        Sysno::eventfd | Sysno::inotify_init => (Kind::Counter, 0, None),
+        _ => (Kind::Epoll, 0, None),
+    };
+    let made = |fd| lifecycle::made(fd, kind, flags & libc::O_NONBLOCK != 0, epoch);
+    match pair {
+        _ if !is_tracked(call) => {}
+        Some(index) => user::read::<[i32; 2]>(call.arguments[index])?.into_iter().for_each(made),
+        None => made(result as i32),
+    }
+    Ok(result)
+}
+
+/// Makes a call that closes descriptors. Once their contexts are reset it must not be restarted.
+fn closing(call: &Call, first: i32, last: i32, arguments: [usize; 6]) -> Result<usize> {
+    let close = || call.at_once(call.name(), arguments);
+    let result = if is_tracked(call) { lifecycle::closing(first, last, close) } else { close() };
+    result.map_err(|error| if error == Errno::ERESTARTNOHAND { Errno::EINTR } else { error })
+}
+
+pub fn close(call: &mut Call) -> Result<usize> {
+    closing(call, call.int(0), call.int(0), call.arguments)
+}
+
+pub fn close_range(call: &mut Call) -> Result<usize> {
+    let [first, last, flags] = [0, 1, 2].map(|index| call.arguments[index] as u32);
+    if flags & libc::CLOSE_RANGE_UNSHARE != 0 {
+        thread::diverge(call.fiber, Sysno::close_range);
+        call.fiber.set(Flag::PrivateFiles);
+    }
+    if first > last || first > i32::MAX as u32 || flags & !libc::CLOSE_RANGE_UNSHARE != 0 {
+        return call.forward();
+    }
+    let (mut from, last) = (i64::from(first), i64::from(last.min(i32::MAX as u32)));
+    for end in own_fd::hidden_between(from as i32, last as i32).into_iter().map(i64::from).chain([last + 1]) {
+        if from < end {
+            closing(
+                call,
+                from as i32,
+                (end - 1) as i32,
+                [from as usize, end as usize - 1, flags as usize, 0, 0, 0],
+            )?;
+        }
+        from = end + 1;
+    }
+    Ok(0)
+}
+
+fn duplicate(call: &Call) -> Result<usize> {
+    lifecycle::share(call.int(0));
+    call.forward().inspect(|&fd| copy_kind(call, fd as i32))
+}
+
+fn copy_kind(call: &Call, to: i32) {
+    if is_tracked(call) {
+        lifecycle::duplicated(call.int(0), to);
+    }
+}
+
+pub fn dup(call: &mut Call) -> Result<usize> {
+    let (source, target) = (call.int(0), call.int(1));
+    if call.is(Sysno::dup) {
+        return duplicate(call);
+    } else if source == target {
+        return if own_fd::is_hidden(target) { Err(Errno::EBADF) } else { call.forward() };
+    }
+    if own_fd::is_hidden(target) && is_tracked(call) {
+        let has_bad_flags = call.is(Sysno::dup3) && call.int(2) & !libc::O_CLOEXEC != 0;
+        if has_bad_flags || target as u64 >= own_fd::soft_limit() {
+            return call.forward();
+        }
+        call.at_once(Sysno::fcntl, [source as usize, libc::F_GETFD as usize, 0, 0, 0, 0])?;
+        lifecycle::surrender(target)?;
+    }
+    lifecycle::share(source);
+    closing(call, target, target, call.arguments).inspect(|_| copy_kind(call, target))
+}
+
+pub fn fcntl(call: &mut Call) -> Result<usize> {
+    let (fd, argument) = (call.int(0), call.arguments[2]);
+    match call.int(1) {
+        libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => duplicate(call),
+        libc::F_GETFL => lifecycle::reading_flags(fd, || call.forward()),
+        libc::F_SETFL => lifecycle::changing_flags(fd, || call.forward()),
+        libc::F_SETLKW | libc::F_OFD_SETLKW => call.slow(),
+        libc::F_SETOWN => call.forward_with(2, super::identity::process_for(call.int(2)) as usize),
+        F_SETOWN_EX => match user::read::<[i32; 2]>(argument) {
+            Ok([F_OWNER_TID, id]) => {
+                let owner = [F_OWNER_TID, binding::pin_other(call.fiber, id, Sysno::fcntl, |_| ())?];
+                call.forward_with(2, &raw const owner as usize)
+            }
+            _ => call.forward(),
+        },
+        F_GETOWN_EX => {
+            let result = call.forward()?;
+            if let [F_OWNER_TID, tid] = user::read::<[i32; 2]>(argument)? {
+                user::write(
+                    argument,
+                    &[F_OWNER_TID, crate::fiber::registry::with(tid, |owner| owner.id()).unwrap_or(tid)],
+                )?;
+            }
+            Ok(result)
+        }
+        _ => call.forward(),
+    }
+}
+
+pub fn ioctl(call: &mut Call) -> Result<usize> {
+    if call.arguments[1] as u32 == libc::FIONBIO as u32 {
+        lifecycle::changing_flags(call.int(0), || call.forward())
+    } else {
+        call.forward()
+    }
+}

@@ -1,0 +1,171 @@
+//! `futex`. Private futexes live in the runtime's table, and shared ones in the kernel.
+
+use libc::{
+    FUTEX_CLOCK_REALTIME, FUTEX_CMP_REQUEUE, FUTEX_CMP_REQUEUE_PI, FUTEX_LOCK_PI, FUTEX_LOCK_PI2,
+    FUTEX_PRIVATE_FLAG, FUTEX_REQUEUE, FUTEX_TID_MASK, FUTEX_TRYLOCK_PI, FUTEX_WAIT, FUTEX_WAIT_BITSET,
+    FUTEX_WAIT_REQUEUE_PI, FUTEX_WAKE, FUTEX_WAKE_BITSET, FUTEX_WAKE_OP,
+};
+
+use super::Call;
+use crate::fiber::registry;
+use crate::futex::{self, ANY_BIT};
+use crate::io::CANNOT_PARK;
+use crate::scheduler;
+use crate::signal::binding;
+use crate::sync::{AtomicBool, Relaxed};
+use crate::sys::clock::{self, Clock, Deadline};
+use crate::sys::{Errno, Result, Sysno, user};
+use crate::thread::{self, JOIN_KEY_BIT};
+
+/// A kernel thread that is no fiber has waited for one of glibc's locks.
+static HAS_FOREIGN_WAITERS: AtomicBool = AtomicBool::new(false);
+
+pub fn futex(call: &mut Call) -> Result<usize> {
+    let [address, operation, value, _, other, value3] = call.arguments;
+    let operation = operation as i32;
+    let command = operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
+    let is_private = operation & FUTEX_PRIVATE_FLAG != 0;
+    let bits = if matches!(command, FUTEX_WAIT_BITSET | FUTEX_WAKE_BITSET) { value3 as u32 } else { ANY_BIT };
+    let is_valid = address.is_multiple_of(4)
+        && bits != 0
+        && (operation & FUTEX_CLOCK_REALTIME == 0 || command == FUTEX_WAIT_BITSET);
+    match command {
+        FUTEX_LOCK_PI | FUTEX_LOCK_PI2 | FUTEX_TRYLOCK_PI => lock_inheriting(call),
+        FUTEX_WAIT_REQUEUE_PI | FUTEX_CMP_REQUEUE_PI => call.pinned(),
+        _ if !is_valid => call.forward(),
+        FUTEX_WAIT | FUTEX_WAIT_BITSET => wait(call, is_private, command == FUTEX_WAIT_BITSET, bits),
+        _ if !is_private => call.forward(),
+        FUTEX_WAKE | FUTEX_WAKE_BITSET => wake(call, address, value, bits),
+        FUTEX_REQUEUE | FUTEX_CMP_REQUEUE if other.is_multiple_of(4) => {
+            requeue(call, command == FUTEX_CMP_REQUEUE)
+        }
+        FUTEX_WAKE_OP if other.is_multiple_of(4) => wake_op(call),
+        _ => call.forward(),
+    }
+}
+
+#[inline]
+fn wait(call: &Call, is_private: bool, is_absolute: bool, bits: u32) -> Result<usize> {
+    let [address, operation, expected, time_at, ..] = call.arguments;
+    let clock = if operation as i32 & FUTEX_CLOCK_REALTIME == 0 { Clock::Monotonic } else { Clock::Realtime };
+    let deadline = clock::read_timespec(time_at)?
+        .map(|time| if is_absolute { Deadline { clock, at: time } } else { Deadline::after(time) });
+    let is_join =
+        || registry::peek(expected as i32).is_some_and(|thread| thread.clear_tid.load(Relaxed) == address);
+    if is_private || is_join() {
+        thread::consider_roaming(call.fiber);
+    }
+    let key = if is_private { address } else { address | JOIN_KEY_BIT };
+    let check = || {
+        // Asked first: a fiber clears its word before it stops being joinable.
+        let is_ours = is_private || is_join();
+        match user::read::<u32>(address)? {
+            value if value != expected as u32 => Err(Errno::EAGAIN),
+            _ if is_ours => Ok(()),
+            _ => Err(CANNOT_PARK),
+        }
+    };
+    futex::wait(call.fiber, key, bits, deadline, check).map(|()| 0)
+}
+
+/// Only code outside glibc can have waited in the kernel, and it does not wait for glibc's locks.
+#[inline]
+fn may_have_kernel_waiters(call: &Call) -> bool {
+    call.is_raw() || HAS_FOREIGN_WAITERS.load(Relaxed)
+}
+
+/// The kernel wakes one waiter even when asked for none.
+fn wake_count(count: usize) -> usize {
+    (count as i32).max(1) as usize
+}
+
+#[inline]
+fn wake(call: &Call, address: usize, count: usize, bits: u32) -> Result<usize> {
+    let count = wake_count(count);
+    let woken = futex::take(address, count, bits);
+    scheduler::wake_all(&woken, Some(call.fiber));
+    if woken.len() == count || !may_have_kernel_waiters(call) {
+        return Ok(woken.len());
+    }
+    let operation = (FUTEX_WAKE_BITSET | FUTEX_PRIVATE_FLAG) as usize;
+    Ok(woken.len()
+        + call.at_once(Sysno::futex, [address, operation, count - woken.len(), 0, 0, bits as usize])?)
+}
+
+fn requeue(call: &Call, compares: bool) -> Result<usize> {
+    let [from, _, _, _, to, expected] = call.arguments;
+    let (Ok(wakes), Ok(moves)) = (usize::try_from(call.int(2)), usize::try_from(call.int(3))) else {
+        return Err(Errno::EINVAL);
+    };
+    let check =
+        || if compares && user::read::<u32>(from)? != expected as u32 { Err(Errno::EAGAIN) } else { Ok(()) };
+    let (woken, moved) = futex::requeue(from, to, wakes, moves, check)?;
+    scheduler::wake_all(&woken, Some(call.fiber));
+    let operation = (FUTEX_REQUEUE | FUTEX_PRIVATE_FLAG) as usize;
+    Ok(woken.len()
+        + moved
+        + call.at_once(Sysno::futex, [from, operation, wakes - woken.len(), moves - moved, to, 0])?)
+}
+
+fn wake_op(call: &Call) -> Result<usize> {
+    let [first, _, first_count, second_count, second, encoded] = call.arguments;
+    let encoded = encoded as u32;
+    let twelve_bits = |shift: u32| (encoded << (20 - shift)) as i32 >> 20;
+    let operand = if encoded >> 31 == 0 { twelve_bits(12) as u32 } else { 1 << (twelve_bits(12) & 31) };
+    let change: fn(u32, u32) -> u32 = match (encoded >> 28 & 7) as i32 {
+        libc::FUTEX_OP_SET => |_, operand| operand,
+        libc::FUTEX_OP_ADD => u32::wrapping_add,
+        libc::FUTEX_OP_OR => |old, operand| old | operand,
+        libc::FUTEX_OP_ANDN => |old, operand| old & !operand,
+        libc::FUTEX_OP_XOR => |old, operand| old ^ operand,
+        _ => return Err(Errno::ENOSYS),
+    };
+    let order = (user::update(second, |old| change(old, operand))? as i32).cmp(&twelve_bits(0));
+    let wakes_second = match (encoded >> 24 & 15) as i32 {
+        libc::FUTEX_OP_CMP_EQ => order.is_eq(),
+        libc::FUTEX_OP_CMP_NE => order.is_ne(),
+        libc::FUTEX_OP_CMP_LT => order.is_lt(),
+        libc::FUTEX_OP_CMP_LE => order.is_le(),
+        libc::FUTEX_OP_CMP_GT => order.is_gt(),
+        libc::FUTEX_OP_CMP_GE => order.is_ge(),
+        _ => return Err(Errno::ENOSYS),
+    };
+    Ok(wake(call, first, first_count, ANY_BIT)?
+        + if wakes_second { wake(call, second, second_count, ANY_BIT)? } else { 0 })
+}
+
+/// The kernel reads the owner's id from the word, so it must be a real one.
+fn lock_inheriting(call: &Call) -> Result<usize> {
+    let address = call.arguments[0];
+    let owner = user::read::<u32>(address)? & FUTEX_TID_MASK;
+    if registry::is_virtual(owner as i32) {
+        let tid = binding::pin_other(call.fiber, owner as i32, Sysno::futex, |_| ())? as u32;
+        user::update(address, |word| {
+            if word & FUTEX_TID_MASK == owner { word & !FUTEX_TID_MASK | tid } else { word }
+        })?;
+    }
+    call.pinned()
+}
+
+/// The newer call for a wake.
+pub fn futex_wake(call: &mut Call) -> Result<usize> {
+    const PRIVATE_WORD: i32 = 2 | FUTEX_PRIVATE_FLAG;
+    let [address, bits, count, ..] = call.arguments;
+    match u32::try_from(bits) {
+        Ok(bits @ 1..) if call.int(3) == PRIVATE_WORD && call.int(2) > 0 && address.is_multiple_of(4) => {
+            wake(call, address, count, bits)
+        }
+        _ => call.forward(),
+    }
+}
+
+/// Lets a kernel thread that is no fiber share locks with fibers. It then makes the call itself.
+pub fn serve_foreign(number: usize, [address, operation, ..]: [usize; 6]) {
+    if number == libc::SYS_futex as usize && operation as i32 & FUTEX_PRIVATE_FLAG != 0 {
+        match operation as i32 & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME) {
+            FUTEX_WAIT | FUTEX_WAIT_BITSET => HAS_FOREIGN_WAITERS.store(true, crate::sync::SeqCst),
+            // A waiter must bear a spurious wake, so waking all is safe.
+            _ => scheduler::wake_all(&futex::take(address, usize::MAX, ANY_BIT), None),
+        }
+    }
+}

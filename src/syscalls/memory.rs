@@ -1,0 +1,79 @@
+//! The calls with which glibc makes and frees a thread's stack.
+
+use libc::{MAP_ANONYMOUS, MAP_PRIVATE, MAP_STACK, PROT_EXEC, PROT_NONE, PROT_READ, PROT_WRITE};
+
+use super::Call;
+use crate::arch::{self, PAGE};
+use crate::fiber::stacks::{self, Shape};
+use crate::sync::Relaxed;
+use crate::sys::clock::MICROSECOND;
+use crate::sys::memory::{self, MADV_GUARD_INSTALL, MADV_GUARD_REMOVE};
+use crate::sys::{Errno, Result, Sysno};
+use crate::thread::Birth;
+
+/// What glibc leaves untouched below the stack pointer when a thread ends.
+const KEPT_AT_EXIT: usize = 16 << 10;
+/// A thread that used no more CPU time than this cannot have touched many pages.
+const BRIEF_LIFE: u64 = 200 * MICROSECOND;
+
+pub fn map(call: &mut Call) -> Result<usize> {
+    let [address, length, ..] = call.arguments;
+    let birth = Birth::of(call.fiber);
+    match (call.name(), birth) {
+        (Sysno::mmap, Some(birth)) if is_stack_request(call) => {
+            let shape = Shape { size: length, guard: birth.guard_size.next_multiple_of(PAGE) };
+            let base = stacks::take(shape)?;
+            birth.stack.set(Some((base, shape)));
+            Ok(base)
+        }
+        // The program's need comes before the pool's.
+        (Sysno::mmap, _) => match call.forward() {
+            Err(Errno::ENOMEM) if stacks::trim(0) => call.forward(),
+            result => result,
+        },
+        (Sysno::munmap, _) if length >= KEPT_AT_EXIT && stacks::give_back(address, length) => Ok(0),
+        (Sysno::madvise, _) if is_needless_trim(call) => Ok(0),
+        (Sysno::mprotect | Sysno::madvise, Some(birth)) => set_guard(call, birth),
+        _ => call.forward(),
+    }
+}
+
+fn is_stack_request(call: &Call) -> bool {
+    let is_plain =
+        call.arguments[0] == 0 && call.arguments[1].is_multiple_of(PAGE) && call.int(2) & PROT_EXEC == 0;
+    is_plain && call.int(3) == MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK && !call.is_raw()
+}
+
+/// A stack from the pool already has the guard that glibc is about to make.
+fn set_guard(call: &Call, birth: &Birth) -> Result<usize> {
+    let [address, length, ..] = call.arguments;
+    let is_protect = call.is(Sysno::mprotect);
+    if let Some((base, Shape { size, guard })) = birth.stack.get() {
+        let expected = if is_protect {
+            (base + guard, size - guard, PROT_READ | PROT_WRITE)
+        } else {
+            (base, guard, MADV_GUARD_INSTALL)
+        };
+        if (address, length, call.int(2)) == expected {
+            return Ok(0);
+        }
+    }
+    // glibc is giving a stack from its own cache another guard, or making it executable.
+    let is_guard_change = is_protect || matches!(call.int(2), MADV_GUARD_INSTALL | MADV_GUARD_REMOVE);
+    if is_guard_change && stacks::note_altered(address) && is_protect && call.int(2) != PROT_NONE {
+        // SAFETY: glibc is making the range part of a stack. Older kernels have no such guards to remove.
+        let _ = unsafe { memory::advise(address, length, MADV_GUARD_REMOVE) };
+    }
+    call.forward()
+}
+
+/// Whether this is glibc freeing the unused stack of an ending thread that has hardly used any.
+#[inline]
+fn is_needless_trim(call: &Call) -> bool {
+    let ([address, length, ..], fiber) = (call.arguments, call.fiber);
+    let gap = call.frame.registers.sp.wrapping_sub(address.wrapping_add(length));
+    call.int(2) == libc::MADV_DONTNEED
+        && address == fiber.stack_base.get()
+        && (KEPT_AT_EXIT - PAGE..KEPT_AT_EXIT + 2 * PAGE).contains(&gap)
+        && fiber.cpu.used.load(Relaxed) + fiber.cpu.current_run(arch::ticks(), None) < BRIEF_LIFE
+}

@@ -1,0 +1,212 @@
+//! The `send` and `recv` families.
+
+use libc::{
+    MSG_DONTWAIT, MSG_ERRQUEUE, MSG_NOSIGNAL, MSG_OOB, MSG_PEEK, MSG_WAITALL, MSG_WAITFORONE, cmsghdr,
+    mmsghdr, msghdr,
+};
+
+use super::Call;
+use super::vector::Buffers;
+use crate::io::{CANNOT_PARK, Descriptor, Event, Kind, Transfer, lifecycle};
+use crate::sys::{Result, Sysno, user};
+
+const MOST_MESSAGES: usize = 1024;
+
+/// Moves some of what follows the first `done` bytes, with no address or control data.
+#[inline]
+pub fn attempt(
+    call: &Call,
+    fd: i32,
+    event: Event,
+    buffers: Buffers,
+    done: usize,
+    flags: i32,
+) -> Result<usize> {
+    // The kernel raises no SIGPIPE for a call that has already sent something.
+    let flags =
+        (flags | MSG_DONTWAIT | if done > 0 && event == Event::Write { MSG_NOSIGNAL } else { 0 }) as usize;
+    let (flat, scattered) = if event == Event::Read {
+        (Sysno::recvfrom, Sysno::recvmsg)
+    } else {
+        (Sysno::sendto, Sysno::sendmsg)
+    };
+    if let (Buffers::Flat { address, length }, 0) = (buffers, done) {
+        return call.at_once(flat, [fd as usize, address, length, flags, 0, 0]);
+    }
+    buffers.after(done, |segments, count| {
+        // SAFETY: zeros are an empty message.
+        let mut header =
+            msghdr { msg_iov: segments as *mut _, msg_iovlen: count, ..unsafe { core::mem::zeroed() } };
+        call.at_once(scattered, [fd as usize, &raw mut header as usize, flags, 0, 0, 0])
+    })
+}
+
+/// What `sendto`, `sendmsg`, `recvfrom` and `recvmsg` have in common.
+struct Message {
+    buffers: Buffers,
+    /// Which argument holds the flags.
+    flags_at: usize,
+    flags: i32,
+    has_address: bool,
+    control: (usize, usize),
+}
+
+impl Message {
+    #[inline]
+    fn of(call: &Call) -> Result<Self> {
+        let [_, address, length, _, peer, _] = call.arguments;
+        if call.is(Sysno::sendto) || call.is(Sysno::recvfrom) {
+            return Ok(Self {
+                buffers: Buffers::Flat { address, length },
+                flags_at: 3,
+                flags: call.int(3),
+                has_address: peer != 0,
+                control: (0, 0),
+            });
+        }
+        let header: msghdr = user::read(address)?;
+        Ok(Self {
+            buffers: Buffers::Scattered { segments: header.msg_iov as usize, count: header.msg_iovlen },
+            flags_at: 2,
+            flags: call.int(2),
+            has_address: !header.msg_name.is_null() && header.msg_namelen != 0,
+            control: (header.msg_control as usize, header.msg_controllen),
+        })
+    }
+
+    /// The first attempt is the program's own call, so that the address and control data go once.
+    #[inline(always)]
+    fn transfer(&self, call: &Call, socket: &Descriptor, transfer: Transfer) -> Result<usize> {
+        socket.block_on(transfer, |fd, done| {
+            if done > 0 {
+                return attempt(call, fd, transfer.event, self.buffers, done, self.flags);
+            }
+            let mut arguments = call.arguments;
+            arguments[0] = fd as usize;
+            arguments[self.flags_at] |= MSG_DONTWAIT as usize;
+            call.at_once(call.name(), arguments)
+        })
+    }
+}
+
+/// The socket, if the call may have to wait for it and the runtime knows how.
+#[inline]
+fn socket_to_wait_for(call: &Call, flags: i32) -> Result<Option<Descriptor>> {
+    match call.descriptor().filter(|_| flags & MSG_DONTWAIT == 0) {
+        Some(socket) if socket.kind() == Kind::Opaque && socket.is_nonblocking() == Ok(false) => {
+            Err(CANNOT_PARK)
+        }
+        socket => Ok(socket.filter(|socket| socket.kind().is_socket())),
+    }
+}
+
+pub fn receive(call: &mut Call) -> Result<usize> {
+    let Some(message) =
+        Message::of(call).ok().filter(|message| message.flags & (MSG_OOB | MSG_ERRQUEUE) == 0)
+    else {
+        return call.forward();
+    };
+    let Some(socket) = socket_to_wait_for(call, message.flags)? else { return call.forward() };
+    let length = message.buffers.length();
+    let waits_for_all = message.flags & MSG_WAITALL != 0 && socket.kind() != Kind::Datagram;
+    if waits_for_all && (message.flags & MSG_PEEK != 0 || message.control.1 != 0) {
+        return Err(CANNOT_PARK);
+    }
+    let transfer = Transfer {
+        takes_turns: message.flags & MSG_PEEK == 0,
+        capacity: length.filter(|_| message.flags & !MSG_NOSIGNAL == 0),
+        ..Transfer::whole(Event::Read, length.filter(|_| waits_for_all).unwrap_or(0))
+    };
+    message.transfer(call, &socket, transfer)
+}
+
+pub fn send(call: &mut Call) -> Result<usize> {
+    let Ok(message) = Message::of(call) else { return call.forward() };
+    share_passed_descriptors(message.control);
+    let Some(socket) = socket_to_wait_for(call, message.flags)? else { return call.forward() };
+    if message.flags & (MSG_OOB | libc::MSG_FASTOPEN) != 0 {
+        return Err(CANNOT_PARK);
+    }
+    let is_datagram = socket.kind() == Kind::Datagram;
+    let transfer = Transfer {
+        takes_turns: !is_datagram,
+        // The sender is not told when a Unix socket that it is not connected to has room.
+        can_park: !(is_datagram && message.has_address),
+        ..Transfer::whole(Event::Write, message.buffers.length().filter(|_| !is_datagram).unwrap_or(0))
+    };
+    message.transfer(call, &socket, transfer)
+}
+
+/// Whoever receives a descriptor can change its flags.
+#[inline]
+fn share_passed_descriptors((control, length): (usize, usize)) {
+    let mut offset = 0;
+    while length.saturating_sub(offset) >= size_of::<cmsghdr>()
+        && let Ok(header) = user::read::<cmsghdr>(control + offset)
+        && (size_of::<cmsghdr>()..=length - offset).contains(&header.cmsg_len)
+    {
+        if (header.cmsg_level, header.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
+            let numbers = (size_of::<cmsghdr>()..header.cmsg_len).step_by(size_of::<i32>());
+            numbers.map_while(|at| user::read(control + offset + at).ok()).for_each(lifecycle::share);
+        }
+        offset += header.cmsg_len.next_multiple_of(size_of::<usize>());
+    }
+}
+
+/// Moves messages until `wanted` have gone.
+fn transfer_many(call: &Call, socket: &Descriptor, transfer: Transfer) -> Result<usize> {
+    let [_, messages, _, flags, ..] = call.arguments;
+    socket.block_on(transfer, |fd, done| {
+        let rest = messages + done * size_of::<mmsghdr>();
+        call.at_once(
+            call.name(),
+            [fd as usize, rest, message_count(call) - done, flags | MSG_DONTWAIT as usize, 0, 0],
+        )
+    })
+}
+
+fn message_count(call: &Call) -> usize {
+    (call.arguments[2] as u32 as usize).min(MOST_MESSAGES)
+}
+
+pub fn receive_many(call: &mut Call) -> Result<usize> {
+    let flags = call.int(3);
+    let Some(socket) = socket_to_wait_for(call, flags)?.filter(|_| flags & MSG_ERRQUEUE == 0) else {
+        return call.forward();
+    };
+    if call.arguments[4] != 0 || flags & (MSG_WAITALL | MSG_PEEK | MSG_OOB) != 0 {
+        return Err(CANNOT_PARK);
+    }
+    transfer_many(
+        call,
+        &socket,
+        Transfer::whole(Event::Read, if flags & MSG_WAITFORONE == 0 { message_count(call) } else { 0 }),
+    )
+}
+
+pub fn send_many(call: &mut Call) -> Result<usize> {
+    let headers = (0..message_count(call))
+        .map_while(|index| user::read::<msghdr>(call.arguments[1] + index * size_of::<mmsghdr>()).ok());
+    let mut has_address = false;
+    for header in headers {
+        share_passed_descriptors((header.msg_control as usize, header.msg_controllen));
+        has_address |= !header.msg_name.is_null();
+    }
+    let Some(socket) = socket_to_wait_for(call, call.int(3))? else { return call.forward() };
+    if socket.kind() != Kind::Datagram {
+        return Err(CANNOT_PARK);
+    }
+    let transfer = Transfer {
+        takes_turns: false,
+        can_park: !has_address,
+        ..Transfer::whole(Event::Write, message_count(call))
+    };
+    match transfer_many(call, &socket, transfer)? {
+        sent if has_address && (1..transfer.wanted).contains(&sent) && !socket.is_nonblocking()? => {
+            call.arguments[1] += sent * size_of::<mmsghdr>();
+            call.arguments[2] = transfer.wanted - sent;
+            Ok(sent + call.slow().unwrap_or(0))
+        }
+        sent => Ok(sent),
+    }
+}

@@ -1,0 +1,45 @@
+//! What becomes of each system call. `table.rs` says which way a call goes; the other files hold
+//! thin handlers, by family.
+
+mod call;
+mod cpu_clock;
+mod descriptor;
+mod futex;
+mod identity;
+mod memory;
+mod message;
+mod poll;
+mod privilege;
+mod proc_files;
+mod process;
+mod signal;
+mod sleep;
+mod socket;
+pub mod table;
+mod transfer;
+mod vector;
+
+pub use call::Call;
+pub use futex::serve_foreign;
+pub use identity::{rename, set_rename_observer};
+
+use crate::io::CANNOT_PARK;
+use crate::sys::{Result, own_fd};
+
+/// Serves one call. A restart code as the result asks the gate to look at signals and call again.
+#[inline]
+pub fn serve(call: &mut Call) -> Result<usize> {
+    let Some(rule) = table::rule(call.number) else { return call.forward() };
+    if rule.descriptors != 0 {
+        for index in [0, 1, 2, 4] {
+            if rule.descriptors & 1 << index != 0 && own_fd::is_hidden(call.int(index)) {
+                // The kernel then gives the error of a descriptor that is not open.
+                call.arguments[index] = i32::MAX as usize;
+            }
+        }
+    }
+    match (rule.handler)(call) {
+        Err(CANNOT_PARK) if rule.way == table::Way::Parks => call.slow(),
+        result => result,
+    }
+}

@@ -1,0 +1,125 @@
+//! Credentials, sandboxes and placement: settings of one kernel thread that its new threads inherit.
+
+use libc::*;
+
+use super::{Call, identity};
+use crate::fiber::{Flag, NAME_SIZE, registry};
+use crate::scheduler::{Carrier, credentials, roaming};
+use crate::signal::binding;
+use crate::sync::Relaxed;
+use crate::sys::clock::MILLISECOND;
+use crate::sys::{self, Result, Sysno, user};
+use crate::thread;
+
+fn diverged(call: &Call) -> Result<usize> {
+    thread::diverge(call.fiber, call.name());
+    call.forward()
+}
+
+/// Through glibc these change every thread, and through `syscall` only the caller.
+pub fn set_ids(call: &mut Call) -> Result<usize> {
+    let [first, second, third, ..] = call.arguments;
+    let change = [call.number, first, second, third];
+    if call.is_raw() {
+        diverged(call)
+    } else if call.fiber.clear(Flag::AnswersSetxid) {
+        credentials::change_ahead(call.fiber.carrier(), change)
+    } else {
+        credentials::change_everywhere(call.fiber.carrier(), change)
+    }
+}
+
+pub fn confine(call: &mut Call) -> Result<usize> {
+    const ARCH_GET_FS: i32 = 0x1003;
+    const ARCH_GET_GS: i32 = 0x1004;
+    let only_asks = match call.name() {
+        Sysno::personality | Sysno::setfsuid | Sysno::setfsgid => call.int(0) == -1,
+        Sysno::arch_prctl => matches!(call.int(0), ARCH_GET_FS | ARCH_GET_GS),
+        Sysno::seccomp => matches!(call.int(0) as u32, SECCOMP_GET_ACTION_AVAIL | SECCOMP_GET_NOTIF_SIZES),
+        _ => false,
+    };
+    if only_asks { call.forward() } else { diverged(call) }
+}
+
+pub fn unshare(call: &mut Call) -> Result<usize> {
+    thread::diverge(call.fiber, call.name());
+    // Some namespaces need a process with one thread, and the last fiber to leave has stopped the workers.
+    sys::await_briefly(100 * MILLISECOND, || {
+        registry::count() > 1 || (Carrier::count() == 1 && sys::has_one_thread())
+    });
+    let result = call.forward()?;
+    if call.is(Sysno::unshare) && call.int(0) & CLONE_FILES != 0 && registry::count() > 1 {
+        call.fiber.set(Flag::PrivateFiles);
+    }
+    Ok(result)
+}
+
+pub fn place_thread(call: &mut Call) -> Result<usize> {
+    let Some(index) = identity::thread_argument(call) else { return call.forward() };
+    let id = call.int(index);
+    if id == 0 || id == call.fiber.id() {
+        call.arguments[index] = 0;
+        return diverged(call);
+    }
+    let tid = binding::pin_other(call.fiber, id, call.name(), |target| target.set(Flag::Diverged))?;
+    call.forward_with(index, tid as usize)
+}
+
+/// `capget` and `capset`, whose header holds a version and a thread's id.
+pub fn capabilities(call: &mut Call) -> Result<usize> {
+    if call.is(Sysno::capset) {
+        thread::diverge(call.fiber, Sysno::capset);
+    }
+    let [version, id] = user::read::<[i32; 2]>(call.arguments[0])?;
+    let mut header = [version, if id == call.fiber.id() { 0 } else { identity::stand_in(id) }];
+    let result = call.forward_with(0, &raw mut header as usize);
+    if header[0] != version {
+        user::write(call.arguments[0], &header[0])?;
+    }
+    result
+}
+
+pub fn prctl(call: &mut Call) -> Result<usize> {
+    const PR_GET_SPECULATION_CTRL: i32 = 52;
+    const PR_GET_AUXV: i32 = 0x4155_5856;
+    let (fiber, address) = (call.fiber, call.arguments[1]);
+    roaming::go_home(fiber);
+    match call.int(0) {
+        PR_SET_NAME => {
+            identity::rename(fiber, user::read_string(address, &mut [0; NAME_SIZE - 1])?);
+            if call.is_bound() { call.at_once(Sysno::prctl, call.arguments) } else { Ok(0) }
+        }
+        PR_GET_NAME if !call.is_bound() => user::write(address, &fiber.name.padded()).map(|()| 0),
+        PR_GET_TID_ADDRESS if registry::is_virtual(fiber.id()) => {
+            user::write(address, &fiber.clear_tid.load(Relaxed)).map(|()| 0)
+        }
+        PR_SET_PDEATHSIG => call.pinned(),
+        PR_CAP_AMBIENT if call.int(1) == PR_CAP_AMBIENT_IS_SET => call.forward(),
+        // These only ask, or set something of the whole process.
+        PR_GET_NAME
+        | PR_GET_TID_ADDRESS
+        | PR_GET_PDEATHSIG
+        | PR_GET_DUMPABLE
+        | PR_SET_DUMPABLE
+        | PR_GET_KEEPCAPS
+        | PR_GET_SECCOMP
+        | PR_CAPBSET_READ
+        | PR_GET_TSC
+        | PR_GET_SECUREBITS
+        | PR_GET_TIMERSLACK
+        | PR_MCE_KILL_GET
+        | PR_SET_MM
+        | PR_SET_PTRACER
+        | PR_SET_CHILD_SUBREAPER
+        | PR_GET_CHILD_SUBREAPER
+        | PR_GET_NO_NEW_PRIVS
+        | PR_SET_THP_DISABLE
+        | PR_GET_THP_DISABLE
+        | PR_GET_SPECULATION_CTRL
+        | PR_SET_MDWE
+        | PR_GET_MDWE
+        | PR_SET_VMA
+        | PR_GET_AUXV => call.forward(),
+        _ => diverged(call),
+    }
+}

@@ -1,0 +1,172 @@
+//! Paths under `/proc` that name a thread, and the listing of the process's descriptors.
+
+use alloc::vec::Vec;
+use alloc::{format, vec};
+
+use rustix::fd::IntoRawFd;
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use super::vector::Buffers;
+use super::{Call, descriptor, identity};
+use crate::fiber::{NAME_SIZE, registry};
+use crate::io::lifecycle;
+use crate::signal::binding;
+use crate::sys::{self, Errno, Result, Sysno, own_fd, user};
+
+const PREFIX: &[u8; 6] = b"/proc/";
+
+fn number(text: &str) -> Option<i32> {
+    text.parse().ok().filter(|_| text.starts_with(|first: char| first.is_ascii_digit()))
+}
+
+/// Splits what follows `/proc/` into the thread that it names and the rest.
+fn split_thread(path: &str, caller: i32, pid: i32) -> Option<(i32, &str)> {
+    fn next(path: &str) -> (&str, &str) {
+        let path = path.trim_start_matches('/');
+        path.split_at(path.find('/').unwrap_or(path.len()))
+    }
+    let (first, rest) = next(path);
+    match (first, next(rest)) {
+        ("thread-self", _) => Some((caller, rest)),
+        (_, ("task", rest)) if first == "self" || number(first) == Some(pid) => {
+            Some((number(next(rest).0)?, next(rest).1))
+        }
+        _ => Some((number(first).filter(|&id| registry::is_virtual(id))?, rest)),
+    }
+}
+
+/// The thread that the call's path names, and the rest of the path.
+#[inline]
+fn thread_path(call: &Call, index: usize) -> Option<(i32, alloc::string::String)> {
+    let address = call.arguments[index];
+    if user::read::<[u8; 6]>(address).as_ref() != Ok(PREFIX) {
+        return None;
+    }
+    let mut buffer = vec![0; libc::PATH_MAX as usize];
+    let path = core::str::from_utf8(user::read_string(address + PREFIX.len(), &mut buffer).ok()?).ok()?;
+    let (id, rest) = split_thread(path, call.fiber.id(), sys::getpid())?;
+    registry::with(id, |_| (id, rest.into()))
+}
+
+fn path_argument(call: &Call) -> usize {
+    use Sysno::*;
+    usize::from(!matches!(call.name(), open | creat | stat | lstat | access | readlink | chdir))
+}
+
+/// Binds the thread, and makes the call on its kernel thread's files.
+fn on_kernel_thread(call: &Call, id: i32, rest: &str) -> Result<usize> {
+    let tid = binding::pin_other(call.fiber, id, call.name(), |_| ())?;
+    let path = format!("/proc/self/task/{tid}{rest}\0");
+    call.forward_with(path_argument(call), path.as_ptr() as usize)
+}
+
+pub fn inspect(call: &mut Call) -> Result<usize> {
+    match thread_path(call, path_argument(call)) {
+        Some((id, rest)) if rest.is_empty() && matches!(call.name(), Sysno::readlink | Sysno::readlinkat) => {
+            let result = call.forward()?;
+            let [buffer, size] = [1, 2].map(|offset| call.arguments[path_argument(call) + offset]);
+            let target = format!("{}/task/{id}", sys::getpid());
+            let kept = &target.as_bytes()[..target.len().min(size)];
+            user::write_slice(buffer, kept).map(|()| if kept.is_empty() { result } else { kept.len() })
+        }
+        Some((id, rest)) if registry::is_virtual(id) => on_kernel_thread(call, id, &rest),
+        _ => call.forward(),
+    }
+}
+
+pub fn open(call: &mut Call) -> Result<usize> {
+    let (fd, thread) = match thread_path(call, path_argument(call)) {
+        Some((id, rest)) if rest == "/comm" => (open_name(call, id)?, Some(id)),
+        Some((id, rest)) if registry::is_virtual(id) || id == call.fiber.id() => {
+            (on_kernel_thread(call, id, &rest)?, None)
+        }
+        _ => (call.forward()?, None),
+    };
+    match thread {
+        _ if !descriptor::is_tracked(call) => {}
+        Some(id) => lifecycle::made_thread_name(fd as i32, id),
+        None => lifecycle::appeared(fd as i32),
+    }
+    Ok(fd)
+}
+
+/// A shared fiber has no `comm` file, so it gets one in memory.
+fn open_name(call: &Call, id: i32) -> Result<usize> {
+    let (tid, mut name) =
+        registry::with(id, |fiber| (fiber.own_tid(), fiber.name.with(|name| name.to_bytes().to_vec())))
+            .ok_or(Errno::ENOENT)?;
+    if let Some(tid) = tid {
+        let path = format!("/proc/self/task/{tid}/comm\0");
+        return call.forward_with(path_argument(call), path.as_ptr() as usize);
+    }
+    let closes_on_exec = call.int(path_argument(call) + 1) & libc::O_CLOEXEC != 0;
+    let file = memfd_create(c"comm", if closes_on_exec { MemfdFlags::CLOEXEC } else { MemfdFlags::empty() })
+        .map_err(sys::errno)?;
+    name.push(b'\n');
+    rustix::io::pwrite(&file, &name, 0).map_err(sys::errno)?;
+    Ok(file.into_raw_fd() as usize)
+}
+
+/// Makes a `write`, and renames a thread if it was to that thread's `comm`.
+pub fn write_if_name(call: &Call, buffers: Buffers) -> Result<usize> {
+    let written = call.forward()?;
+    if let (Some(id), Buffers::Flat { address, .. }) = (lifecycle::named_thread(call.int(0)), buffers) {
+        let name = &mut [0u8; NAME_SIZE][..written.min(NAME_SIZE)];
+        user::read_slice(address, name)?;
+        registry::with(id, |fiber| identity::rename(fiber, name)).ok_or(Errno::ESRCH)?;
+    }
+    Ok(written)
+}
+
+fn lists_own_descriptors(directory: i32) -> bool {
+    let target =
+        rustix::fs::readlink(format!("/proc/thread-self/fd/{directory}"), Vec::new()).unwrap_or_default();
+    let rest = target.to_str().ok().and_then(|path| path.strip_prefix(&format!("/proc/{}/", sys::getpid())));
+    rest.is_some_and(|rest| matches!(rest.rsplit('/').next(), Some("fd" | "fdinfo")))
+}
+
+pub fn list(call: &mut Call) -> Result<usize> {
+    const LENGTH_AT: usize = 16;
+    const NAME_AT: usize = 19;
+    let address = call.arguments[1];
+    loop {
+        let filled = call.forward()?;
+        // SAFETY: the kernel has just written this much there.
+        let entries = unsafe { core::slice::from_raw_parts_mut(address as *mut u8, filled) };
+        let (mut read, mut kept, mut is_fd_directory) = (0, 0, None);
+        while let Some(&[low, high]) = entries.get(read + LENGTH_AT..).and_then(<[u8]>::first_chunk) {
+            let entry = read..read + usize::from(u16::from_ne_bytes([low, high]));
+            let name = entries
+                .get(read + NAME_AT..entry.end)
+                .and_then(|name| core::ffi::CStr::from_bytes_until_nul(name).ok())
+                .ok_or(Errno::EIO)?;
+            let is_hidden = name.to_str().ok().and_then(number).is_some_and(own_fd::is_hidden)
+                && *is_fd_directory.get_or_insert_with(|| lists_own_descriptors(call.int(0)));
+            read = entry.end;
+            if !is_hidden {
+                if kept != entry.start {
+                    entries.copy_within(entry.clone(), kept);
+                }
+                kept += entry.len();
+            }
+        }
+        if kept > 0 || filled == 0 {
+            return Ok(kept);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn finds_the_thread_in_a_path() {
+        let split = |path| super::split_thread(path, 5_000_000, 77);
+        assert_eq!(split("thread-self/stat"), Some((5_000_000, "/stat")));
+        assert_eq!(split("self/task/4200000/comm"), Some((4_200_000, "/comm")));
+        assert_eq!(split("77//task/78"), Some((78, "")));
+        assert_eq!(split("4200000/status"), Some((4_200_000, "/status")));
+        for other in ["self/stat", "self/task", "78/task/78", "77/status", "cpuinfo"] {
+            assert_eq!(split(other), None, "{other}");
+        }
+    }
+}

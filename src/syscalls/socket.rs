@@ -1,0 +1,96 @@
+//! `accept`, `connect` and socket options.
+
+use libc::{SOCK_CLOEXEC, SOCK_NONBLOCK};
+
+use super::{Call, descriptor};
+use crate::io::lifecycle::{self, Epoch};
+use crate::io::{CANNOT_PARK, Descriptor, Event, Kind, Transfer, poll_one};
+use crate::sys::{Errno, Result, Sysno, user};
+
+pub fn accept(call: &mut Call) -> Result<usize> {
+    if !descriptor::is_tracked(call) {
+        return call.forward();
+    }
+    let flags = if call.is(Sysno::accept4) { call.int(3) } else { 0 };
+    let mut epoch = Epoch::now();
+    let Some(listener) = call.descriptor().or_else(|| Descriptor::get(call.fiber, call.int(0))) else {
+        return call.forward();
+    };
+    let never_waits = || {
+        flags & !(SOCK_CLOEXEC | SOCK_NONBLOCK) != 0
+            || listener.cached_nonblocking() == Some(true)
+            || !listener.is_listener()
+    };
+    let accepted = if call.is_bound() || never_waits() {
+        call.forward()?
+    } else if !listener.kind().is_socket() {
+        call.slow()?
+    } else {
+        // There is no flag for not blocking, and the listener's own flags may be another process's too.
+        listener.block_on(Transfer::once(Event::Read), |fd, _| {
+            epoch = Epoch::now();
+            listener.as_only_acceptor(|| {
+                if poll_one(fd, libc::POLLIN) == 0 {
+                    Err(Errno::EAGAIN)
+                } else {
+                    call.forward_with(0, fd as usize)
+                }
+            })
+        })?
+    };
+    // An option that made the listener opaque may be inherited or not.
+    let kind = if listener.kind().is_socket() { listener.kind() } else { Kind::Unknown };
+    lifecycle::made(accepted as i32, kind, flags & SOCK_NONBLOCK != 0, epoch);
+    Ok(accepted)
+}
+
+pub fn connect(call: &mut Call) -> Result<usize> {
+    let Some(socket) = call.descriptor() else { return call.forward() };
+    let is_local = user::read::<u16>(call.arguments[1]) == Ok(libc::AF_UNIX as u16);
+    let has_handshake = matches!(socket.kind(), Kind::Tcp | Kind::Stream | Kind::Opaque)
+        || (is_local && socket.kind().is_socket());
+    if !has_handshake || socket.is_nonblocking()? {
+        return call.forward();
+    } else if socket.kind() == Kind::Opaque {
+        return Err(CANNOT_PARK);
+    }
+    // Calling again is how a connection is finished, and how its error is collected.
+    let mut at_timeout = None;
+    let result = socket.block_on(Transfer { takes_turns: false, ..Transfer::once(Event::Write) }, |fd, _| {
+        let [_, address, length, ..] = call.arguments;
+        match socket
+            .without_blocking(fd, || call.at_once(Sysno::connect, [fd as usize, address, length, 0, 0, 0]))
+        {
+            Err(error @ (Errno::EINPROGRESS | Errno::EALREADY)) => {
+                at_timeout.get_or_insert(error);
+                Err(Errno::EAGAIN)
+            }
+            // A Unix listener's backlog is full, and nothing reports when it has room.
+            Err(Errno::EAGAIN) => Err(CANNOT_PARK),
+            result => result,
+        }
+    });
+    result.map_err(|error| at_timeout.filter(|_| error == Errno::EAGAIN).unwrap_or(error))
+}
+
+pub fn setsockopt(call: &mut Call) -> Result<usize> {
+    const SO_RCVTIMEO_NEW: i32 = 66;
+    const SO_SNDTIMEO_NEW: i32 = 67;
+    let (fd, value) = (call.int(0), call.arguments[3]);
+    if !descriptor::is_tracked(call) {
+        return call.forward();
+    }
+    let (result, kind) = match (call.int(1), call.int(2)) {
+        (libc::SOL_SOCKET, libc::SO_RCVTIMEO | libc::SO_SNDTIMEO | SO_RCVTIMEO_NEW | SO_SNDTIMEO_NEW) => {
+            // A negative timeout means no waiting, and reads back as none.
+            let is_negative = user::read::<i64>(value).is_ok_and(|seconds| seconds < 0);
+            (lifecycle::changing_timeouts(fd, || call.forward())?, is_negative.then_some(Kind::Opaque))
+        }
+        (libc::SOL_SOCKET, libc::SO_RCVLOWAT) => (call.forward()?, Some(Kind::Unknown)),
+        // Kernel TLS ends a read at each record.
+        (libc::IPPROTO_TCP, libc::TCP_ULP) => (call.forward()?, Some(Kind::Stream)),
+        _ => (call.forward()?, None),
+    };
+    kind.into_iter().for_each(|kind| lifecycle::change_kind(fd, kind));
+    Ok(result)
+}

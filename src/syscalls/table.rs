@@ -1,0 +1,165 @@
+//! The one table of system calls. Dispatch, the choice of sites to patch and
+//! `docs/compatibility.md` all come from it. A call that is not here passes.
+
+use super::{
+    Call, cpu_clock, descriptor, futex, identity, memory, message, poll, privilege, proc_files, process,
+    signal, sleep, socket, transfer,
+};
+use crate::sys::{Result, Sysno};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// Parks the fiber where it would block.
+    Parks,
+    /// Is answered or adjusted by the runtime.
+    Emulated,
+    /// Gives its worker away, then blocks in the kernel.
+    Slow,
+    /// Gives the thread a kernel thread of its own.
+    Binds,
+    /// Goes to the kernel, but not with a hidden descriptor, and a signal can interrupt it.
+    Passes,
+}
+
+type Handler = fn(&mut Call) -> Result<usize>;
+
+#[derive(Clone, Copy)]
+pub struct Rule {
+    pub way: Way,
+    /// Bit `n` is set if argument `n` is a descriptor.
+    pub(super) descriptors: u8,
+    pub(super) handler: Handler,
+}
+
+/// Calls that are treated alike.
+pub struct Row {
+    pub calls: &'static [Sysno],
+    pub rule: Rule,
+    pub note: &'static str,
+}
+
+const NO_FD: u8 = 0;
+const FD: u8 = 1;
+const FD_FD: u8 = 0b11;
+const FD_0_2: u8 = 0b101;
+
+fn forward(call: &mut Call) -> Result<usize> {
+    call.forward()
+}
+
+fn slow(call: &mut Call) -> Result<usize> {
+    call.slow()
+}
+
+fn slow_write(call: &mut Call) -> Result<usize> {
+    call.slow_write()
+}
+
+fn pinned(call: &mut Call) -> Result<usize> {
+    call.pinned()
+}
+
+macro_rules! rows {
+    ($($way:ident $descriptors:tt [$($call:ident)+] $handler:path, $note:literal;)+) => {
+        &[$(Row {
+            calls: &[$(Sysno::$call),+],
+            rule: Rule { way: Way::$way, descriptors: $descriptors, handler: $handler },
+            note: $note,
+        }),+]
+    };
+}
+
+pub const ROWS: &[Row] = rows! {
+    Parks FD [read readv preadv2] transfer::read, "On sockets, pipes, eventfds, timerfds and inotify. Slow on terminals, other devices, and for 1 MiB or more of a file. Binds on a signalfd.";
+    Parks FD [write writev pwritev2] transfer::write, "On sockets and pipes, until all is written. Slow on a full FIFO, terminals, other devices, and for 1 MiB or more of a file.";
+    Parks FD [recvfrom recvmsg] message::receive, "Slow with `SO_RCVLOWAT`, and for `MSG_WAITALL` with `MSG_PEEK` or control data.";
+    Parks FD [sendto sendmsg] message::send, "Slow when a datagram to an explicit address must wait.";
+    Parks FD [recvmmsg] message::receive_many, "Slow with a timeout argument.";
+    Parks FD [sendmmsg] message::send_many, "Slow on stream sockets.";
+    Parks FD_FD [sendfile] transfer::sendfile, "Slow unless it writes to a socket that was never shared.";
+    Parks FD [accept accept4] socket::accept, "";
+    Parks FD [connect] socket::connect, "Slow on a socket that was shared, and at a Unix listener with a full backlog.";
+    Parks NO_FD [poll ppoll] poll::poll, "";
+    Parks NO_FD [select pselect6] poll::select, "";
+    Parks FD [epoll_wait epoll_pwait epoll_pwait2] poll::epoll_wait, "";
+    Parks NO_FD [nanosleep clock_nanosleep] sleep::sleep, "Slow on clocks other than the real-time and monotonic ones.";
+    Parks NO_FD [pause rt_sigsuspend] sleep::pause, "";
+    Parks NO_FD [sched_yield] sleep::sched_yield, "";
+    Parks NO_FD [futex] futex::futex, "A process-shared wait is slow, except a join. Priority inheritance binds.";
+    Parks NO_FD [futex_wake] futex::futex_wake, "Wakes parked fibers too.";
+
+    Emulated NO_FD [clone clone3 fork vfork] process::clone, "glibc's threads become fibers. The child of a `fork` starts with one kernel thread.";
+    Emulated NO_FD [exit] process::exit, "";
+    Emulated NO_FD [mmap munmap mprotect madvise] memory::map, "Thread stacks come from a pool.";
+    Emulated NO_FD [gettid set_tid_address set_robust_list rseq] identity::own, "Ids are virtual. Restartable sequences give `ENOSYS`.";
+    Emulated NO_FD [sched_getaffinity sched_getparam sched_getscheduler sched_getattr sched_rr_get_interval getpriority ioprio_get] identity::ask_about_thread, "Take virtual ids.";
+    Emulated NO_FD [getpgid getsid prlimit64 process_vm_readv process_vm_writev migrate_pages move_pages kcmp] identity::ask_about_process, "Take virtual ids.";
+    Emulated NO_FD [capget] privilege::capabilities, "Takes virtual ids.";
+    Emulated NO_FD [prctl] privilege::prctl, "Names are per fiber. Setting anything that belongs to a thread binds.";
+    Emulated NO_FD [clock_gettime clock_getres getrusage] cpu_clock::read, "Each fiber has its own CPU clock.";
+    Emulated NO_FD [timer_create timer_settime timer_delete] cpu_clock::timer, "A timer that signals a thread, or counts its CPU time, binds that thread.";
+    Emulated NO_FD [rt_sigaction] signal::sigaction, "";
+    Emulated NO_FD [rt_sigprocmask] signal::sigprocmask, "Per fiber.";
+    Emulated NO_FD [rt_sigpending] signal::sigpending, "Per fiber.";
+    Emulated NO_FD [sigaltstack] signal::sigaltstack, "Per fiber.";
+    Emulated NO_FD [tkill tgkill rt_tgsigqueueinfo] signal::to_thread, "Take virtual ids.";
+    Emulated NO_FD [kill rt_sigqueueinfo] signal::to_process, "Take virtual ids.";
+    Emulated FD [pidfd_send_signal] signal::to_process, "";
+    Emulated NO_FD [setuid setgid setreuid setregid setresuid setresgid setgroups] privilege::set_ids, "Repeated on every kernel thread. Binds if made through `syscall`.";
+    Emulated NO_FD [socket socketpair pipe pipe2 eventfd eventfd2 timerfd_create epoll_create epoll_create1 inotify_init inotify_init1] descriptor::create, "";
+    Emulated NO_FD [open openat openat2 creat] proc_files::open, "A fiber's `comm` under `/proc` is its name. Its other files there bind it.";
+    Emulated NO_FD [stat lstat access readlink chdir] proc_files::inspect, "A fiber's path under `/proc` binds it.";
+    Emulated FD [newfstatat statx faccessat faccessat2 readlinkat] proc_files::inspect, "As `stat`.";
+    Emulated FD [getdents64] proc_files::list, "`/proc/self/fd` leaves out the runtime's descriptors.";
+    Emulated FD [close] descriptor::close, "A call that is blocked on the descriptor goes on.";
+    Emulated NO_FD [close_range] descriptor::close_range, "Spares the runtime's descriptors.";
+    Emulated FD [dup dup2 dup3] descriptor::dup, "The runtime's descriptors move out of the way.";
+    Emulated FD [fcntl] descriptor::fcntl, "Waiting for a lock is slow. Making a thread the owner binds it.";
+    Emulated FD [ioctl] descriptor::ioctl, "";
+    Emulated FD [setsockopt] socket::setsockopt, "";
+    Emulated FD_0_2 [epoll_ctl] poll::epoll_ctl, "";
+
+    Slow FD [fsync fdatasync syncfs sync_file_range fallocate readahead flock mq_timedsend mq_timedreceive] slow, "";
+    Slow FD_0_2 [copy_file_range splice] slow_write, "";
+    Slow FD_FD [tee] slow_write, "";
+    Slow FD [vmsplice] slow_write, "";
+    Slow FD [pread64 preadv pwrite64 pwritev] transfer::positioned, "For 1 MiB or more.";
+    Slow NO_FD [sync msync msgsnd msgrcv semop semtimedop io_getevents io_pgetevents futex_wait futex_waitv] slow, "";
+    Slow NO_FD [wait4 waitid] process::wait, "Unless `WNOHANG` is given.";
+
+    Binds NO_FD [rt_sigtimedwait] signal::sigtimedwait, "";
+    Binds NO_FD [signalfd signalfd4] signal::signalfd, "";
+    Binds NO_FD [execve execveat] process::exec, "";
+    Binds NO_FD [sched_setaffinity sched_setparam sched_setscheduler sched_setattr setpriority ioprio_set] privilege::place_thread, "Binds the thread that is named. Its later threads inherit the setting.";
+    Binds NO_FD [capset] privilege::capabilities, "Later threads inherit the setting.";
+    Binds NO_FD [seccomp landlock_restrict_self lsm_set_self_attr setfsuid setfsgid keyctl add_key request_key set_mempolicy pkey_alloc iopl ioperm personality arch_prctl] privilege::confine, "Later threads inherit the setting.";
+    Binds NO_FD [unshare setns] privilege::unshare, "Later threads inherit the setting.";
+    Binds NO_FD [get_robust_list pidfd_open perf_event_open] identity::need_kernel_thread, "Binds the thread that is named.";
+    Binds NO_FD [ptrace io_uring_setup] pinned, "";
+
+    Passes FD [fstat fstatfs lseek ftruncate fchmod fchown fchdir fadvise64 getsockopt getsockname getpeername bind listen shutdown timerfd_settime timerfd_gettime io_uring_enter] forward, "";
+    Passes NO_FD [getrandom syslog] forward, "";
+};
+
+const SIZE: usize = 512;
+
+static RULES: [Option<Rule>; SIZE] = {
+    let mut rules = [None; SIZE];
+    let mut row = 0;
+    while row < ROWS.len() {
+        let mut call = 0;
+        while call < ROWS[row].calls.len() {
+            let slot = &mut rules[ROWS[row].calls[call].id() as usize];
+            assert!(slot.is_none(), "a call has two rows");
+            *slot = Some(ROWS[row].rule);
+            call += 1;
+        }
+        row += 1;
+    }
+    rules
+};
+
+#[inline]
+pub fn rule(number: usize) -> Option<&'static Rule> {
+    RULES.get(number)?.as_ref()
+}

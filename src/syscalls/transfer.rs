@@ -1,0 +1,149 @@
+//! `read`, `write` and their relatives.
+
+use rustix::fs::OFlags;
+
+use super::vector::Buffers;
+use super::{Call, message, proc_files};
+use crate::io::{CANNOT_PARK, Descriptor, Event, Kind, Transfer, poll_one};
+use crate::signal::binding;
+use crate::sys::{self, Errno, Result, Sysno};
+
+/// A transfer this large takes long enough, even from the page cache, to be worth giving the worker away.
+const LONG_FILE_TRANSFER: usize = 1 << 20;
+
+fn buffers(call: &Call) -> Buffers {
+    let [_, address, size, ..] = call.arguments;
+    let is_flat =
+        [Sysno::read, Sysno::write, Sysno::pread64, Sysno::pwrite64].into_iter().any(|flat| call.is(flat));
+    if is_flat {
+        Buffers::Flat { address, length: size }
+    } else {
+        Buffers::Scattered { segments: address, count: size }
+    }
+}
+
+/// Whether a `preadv2` or `pwritev2` differs from `readv` or `writev`.
+fn has_offset_or_flags(call: &Call) -> bool {
+    (call.is(Sysno::preadv2) || call.is(Sysno::pwritev2))
+        && (call.arguments[3] != usize::MAX || call.int(5) != 0)
+}
+
+pub fn positioned(call: &mut Call) -> Result<usize> {
+    if buffers(call).length() >= Some(LONG_FILE_TRANSFER) { call.slow() } else { call.forward() }
+}
+
+pub fn read(call: &mut Call) -> Result<usize> {
+    let Some(descriptor) = call.descriptor() else { return call.forward() };
+    let buffers = buffers(call);
+    let Some(length) = buffers.length().filter(|_| !has_offset_or_flags(call)) else {
+        return positioned(call);
+    };
+    let transfer = Transfer { capacity: Some(length), ..Transfer::once(Event::Read) };
+    match descriptor.kind() {
+        Kind::Tcp | Kind::Stream | Kind::Datagram => {
+            descriptor.block_on(transfer, |fd, _| message::attempt(call, fd, Event::Read, buffers, 0, 0))
+        }
+        Kind::Pipe | Kind::Counter => descriptor.block_on(transfer, |fd, _| {
+            without_waiting(call, &descriptor, fd, Sysno::preadv2, buffers, 0)
+                .unwrap_or_else(|| read_if_ready(call, &descriptor, fd, buffers))
+        }),
+        Kind::Signals => {
+            binding::pin(call.fiber, Sysno::signalfd4);
+            call.forward()
+        }
+        Kind::Opaque if descriptor.is_nonblocking() == Ok(false) => call.slow(),
+        _ => positioned(call),
+    }
+}
+
+pub fn write(call: &mut Call) -> Result<usize> {
+    let buffers = buffers(call);
+    let Some(descriptor) = call.descriptor() else { return proc_files::write_if_name(call, buffers) };
+    let Some(length) = buffers.length().filter(|_| !has_offset_or_flags(call)) else {
+        return positioned(call);
+    };
+    let transfer = Transfer::whole(Event::Write, length);
+    let result = match descriptor.kind() {
+        Kind::Tcp | Kind::Stream | Kind::Datagram => {
+            let transfer = Transfer { takes_turns: descriptor.kind() != Kind::Datagram, ..transfer };
+            descriptor
+                .block_on(transfer, |fd, done| message::attempt(call, fd, Event::Write, buffers, done, 0))
+        }
+        Kind::Pipe => descriptor.block_on(transfer, |fd, done| {
+            without_waiting(call, &descriptor, fd, Sysno::pwritev2, buffers, done).unwrap_or_else(|| {
+                let fits = length <= libc::PIPE_BUF && poll_one(fd, libc::POLLOUT) != 0;
+                if fits || descriptor.is_nonblocking()? {
+                    call.forward_with(0, fd as usize)
+                } else {
+                    Err(CANNOT_PARK)
+                }
+            })
+        }),
+        Kind::ThreadName => proc_files::write_if_name(call, buffers),
+        Kind::Opaque if descriptor.is_nonblocking() == Ok(false) => Err(CANNOT_PARK),
+        _ => positioned(call),
+    };
+    if result == Err(CANNOT_PARK) { call.slow_write() } else { result }
+}
+
+/// `None` if the descriptor has no way to be asked not to block.
+fn without_waiting(
+    call: &Call,
+    descriptor: &Descriptor,
+    fd: i32,
+    how: Sysno,
+    buffers: Buffers,
+    done: usize,
+) -> Option<Result<usize>> {
+    if descriptor.refuses_nowait() {
+        return None;
+    }
+    let current_position = usize::MAX;
+    let attempt = |segments, count| {
+        call.at_once(how, [fd as usize, segments, count, current_position, 0, libc::RWF_NOWAIT as usize])
+    };
+    match buffers.after(done, attempt) {
+        Err(Errno::EOPNOTSUPP | Errno::ENOSYS | Errno::EPERM) if done == 0 => {
+            descriptor.note_refuses_nowait();
+            None
+        }
+        result => Some(result),
+    }
+}
+
+/// If another reader wins the race after the poll, the call blocks and the monitor steps in.
+fn read_if_ready(call: &Call, descriptor: &Descriptor, fd: i32, buffers: Buffers) -> Result<usize> {
+    let flags = rustix::fs::fcntl_getfl(sys::borrow(fd)?).map_err(sys::errno)?;
+    let is_too_short = descriptor.kind() == Kind::Counter && buffers.length() < Some(size_of::<u64>());
+    if flags.intersects(OFlags::NONBLOCK | OFlags::WRONLY) || is_too_short || poll_one(fd, libc::POLLIN) != 0
+    {
+        call.forward_with(0, fd as usize)
+    } else if descriptor.kind() == Kind::Pipe && !flags.contains(OFlags::RDWR) {
+        // A FIFO that never had a writer is at its end, though `poll` does not say so.
+        buffers.after(0, |segments, count| {
+            call.at_once(
+                Sysno::vmsplice,
+                [fd as usize, segments, count, libc::SPLICE_F_NONBLOCK as usize, 0, 0],
+            )
+        })
+    } else {
+        Err(Errno::EAGAIN)
+    }
+}
+
+pub fn sendfile(call: &mut Call) -> Result<usize> {
+    let Some(socket) = call.descriptor() else { return call.forward() };
+    let [_, source, offset, count, ..] = call.arguments;
+    let result = match (Buffers::Flat { address: 0, length: count }).length() {
+        Some(wanted) if matches!(socket.kind(), Kind::Tcp | Kind::Stream) && !socket.is_nonblocking()? => {
+            socket.block_on(Transfer::whole(Event::Write, wanted), |fd, done| {
+                socket.without_blocking(fd, || {
+                    call.at_once(Sysno::sendfile, [fd as usize, source, offset, wanted - done, 0, 0])
+                })
+            })
+        }
+        Some(_) if !socket.kind().is_socket() => Err(CANNOT_PARK),
+        _ => call.forward(),
+    };
+    if result == Err(CANNOT_PARK) { call.slow_write() } else { result }
+}

@@ -1,0 +1,85 @@
+//! `fork` leaves the child one thread, and a runtime that shares nothing with the parent's.
+
+use crate::fiber::{Fiber, Flag, attention, registry, stacks};
+use crate::futex;
+use crate::io::{self, IoManager, lifecycle};
+use crate::scheduler::{self, roaming};
+use crate::signal::{self, actions, binding, mask};
+use crate::sync::{Alone, Relaxed};
+use crate::sys::signals::ALL;
+use crate::sys::{self, Result, heap, own_fd};
+
+use super::CloneArguments;
+
+/// `call` is the system call itself, and `in_child` resets what the layers above this one keep.
+pub fn fork(
+    fiber: &'static Fiber,
+    arguments: &CloneArguments,
+    call: impl FnOnce() -> Result<usize>,
+    in_child: fn(&Alone),
+) -> Result<usize> {
+    roaming::go_home(fiber);
+    scheduler::give_worker_away(fiber);
+    mask::set_real(fiber, ALL)?;
+    fiber.carrier().is_parent.set(true);
+    lifecycle::share_all();
+    let result = {
+        // What the child keeps must not be half changed. This is the order in which these locks nest.
+        let _frozen = (
+            IoManager::freeze(),
+            registry::freeze(),
+            actions::freeze(),
+            stacks::freeze(),
+            own_fd::freeze(),
+            heap::freeze(),
+        );
+        call()
+    };
+    lifecycle::share_all();
+    if result == Ok(0) {
+        // SAFETY: this is the child, and the locks are free again.
+        let alone = unsafe { Alone::new() };
+        become_main(&alone, fiber, arguments);
+        in_child(&alone);
+    }
+    // Opens the mask again.
+    fiber.demand(attention::RECORDED);
+    result
+}
+
+fn become_main(alone: &Alone, fiber: &'static Fiber, arguments: &CloneArguments) {
+    for flag in [
+        Flag::Pinned,
+        Flag::Diverged,
+        Flag::PrivateFiles,
+        Flag::Tied,
+        Flag::Hog,
+        Flag::Cloned,
+        Flag::Unhooked,
+    ] {
+        fiber.clear(flag);
+    }
+    fiber.set(Flag::Bound);
+    fiber.gate.attention.store(0, Relaxed);
+    fiber.streak.set(0);
+    fiber.pinned_by.store(0, Relaxed);
+    fiber.robust_list.set(0);
+    fiber
+        .clear_tid
+        .store(if arguments.has(libc::CLONE_CHILD_CLEARTID) { arguments.child_tid } else { 0 }, Relaxed);
+    fiber.cpu.adopt_kernel_thread();
+    fiber.install();
+    registry::after_fork(alone, fiber);
+    registry::take_real_id(fiber, sys::gettid());
+    scheduler::after_fork(alone, fiber);
+    signal::after_fork(alone, fiber);
+    futex::after_fork(alone);
+    io::after_fork(alone);
+    binding::publish_identity(fiber);
+    if arguments.has(libc::CLONE_FILES) {
+        // The descriptors are still the parent's, so nothing may be cached or closed.
+        fiber.set(Flag::PrivateFiles);
+    } else {
+        own_fd::after_fork(alone);
+    }
+}

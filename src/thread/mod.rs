@@ -1,0 +1,63 @@
+//! The life of a thread: how glibc's `clone` becomes a fiber, how it ends, and what `fork` leaves.
+
+mod exit;
+mod fork;
+pub mod rseq;
+mod spawn;
+
+pub use exit::{JOIN_KEY_BIT, exit};
+pub use fork::fork;
+pub use spawn::{Birth, CloneArguments, Placement, spawn};
+
+use crate::fiber::{Fiber, Flag};
+use crate::io::IoManager;
+use crate::log;
+use crate::scheduler::{Worker, roaming};
+use crate::signal::binding;
+use crate::sys::Sysno;
+
+/// A thread that has diverged gets workers of its own only once it has shown that it makes many threads.
+const THREADS_WORTH_WORKERS: u32 = 8;
+const MOST_SCHEDULERS: usize = 16;
+
+/// Pins the running fiber, which is about to change something that new threads inherit. Those must
+/// not run on the old workers, so it leaves their scheduler.
+pub fn diverge(fiber: &'static Fiber, by: Sysno) {
+    binding::pin(fiber, by);
+    fiber.clear(Flag::Diverged);
+    fiber.leave_scheduler();
+    fiber.streak.set(0);
+}
+
+/// A worker that has all that a new thread inherits from `parent`, unless it must have its own kernel thread.
+#[inline]
+fn worker_for_child(parent: &'static Fiber) -> Option<&'static Worker> {
+    if parent.is(Flag::Diverged) && parent.is(Flag::Bound) {
+        parent.clear(Flag::Diverged);
+        parent.leave_scheduler();
+    }
+    parent.worker().or_else(|| start_scheduler(parent))
+}
+
+#[cold]
+fn start_scheduler(parent: &'static Fiber) -> Option<&'static Worker> {
+    parent.streak.set(parent.streak.get().saturating_add(1));
+    let is_worth_it = roaming::is_main(parent) || parent.streak.get() > THREADS_WORTH_WORKERS;
+    if !is_worth_it || parent.is(Flag::PrivateFiles) || IoManager::count() >= MOST_SCHEDULERS {
+        return None;
+    }
+    let started = IoManager::start(parent.carrier(), None);
+    let manager = started
+        .inspect_err(|error| log!(Info, "cannot start workers, so a thread gets a kernel thread: {error}"))
+        .ok()?;
+    parent.set_worker(manager.scheduler().workers().first());
+    parent.worker()
+}
+
+/// Lets the main thread leave for the workers, if it keeps dealing with fibers.
+#[inline]
+pub fn consider_roaming(fiber: &'static Fiber) {
+    if roaming::is_worth_leaving(fiber) {
+        if rseq::unregister(fiber) { roaming::leave(fiber) } else { binding::pin(fiber, Sysno::rseq) }
+    }
+}
