@@ -6,7 +6,10 @@
 
 enum { LIMIT = 256, CLOSE_RANGE = 436 };
 
-static void set_limit(rlim_t limit) { MUST(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, limit})); }
+// Without room above the soft limit, the runtime's descriptors are among the program's numbers.
+static rlim_t hard_limit = LIMIT;
+
+static void set_limit(rlim_t limit) { MUST(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, hard_limit})); }
 
 static void close_each(void) {
     for (int fd = 3; fd < LIMIT; fd++) close(fd);
@@ -93,14 +96,32 @@ static void close_by_closefrom(void) { closefrom(5); }
 TEST_CLEAN(closefrom_spares_the_runtime) { check_survives(close_by_closefrom); }
 #endif
 
-TEST_CLEAN(the_program_can_hold_every_number_at_once) {
+// Returns how many numbers were refused.
+static int hold_every_number(void) {
+    start_clean();
     Pair pair = pipe_pair();
-    for (int fd = 5; fd < LIMIT; fd++) CHECK_EQ(dup2(pair.out, fd), fd);
+    int refused = 0, last = pair.out;
+    for (int fd = 5; fd < LIMIT; fd++) {
+        if (dup2(pair.out, fd) == fd) last = fd;
+        else refused += errno == EMFILE ? 1 : LIMIT;
+    }
     pthread_t reader = spawn(receive_byte, AS_POINTER(pair.in));
     sleep_ms(1);
-    put_byte(LIMIT - 1, 'x');
+    put_byte(last, 'x');
     CHECK_EQ(join(reader), 'x');
     close_each();
+    check_runtime_works();
+    return refused;
+}
+
+TEST_ON_MAIN(the_program_can_hold_every_number_below_a_soft_limit) {
+    hard_limit = 2 * LIMIT;
+    CHECK_EQ(hold_every_number(), 0);
+}
+
+// Four workers have 14 descriptors, which have nowhere else to go.
+TEST_ON_MAIN(at_the_hard_limit_only_the_runtimes_numbers_are_refused) {
+    CHECK(hold_every_number() <= (on_fibers() ? 14 : 0));
 }
 
 TEST_ON_MAIN(closed_standard_descriptors_stay_free) {

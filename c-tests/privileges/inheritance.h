@@ -23,9 +23,12 @@ static void expect_setting_on_spare_threads(void) {
 
 static void expect_setting_in_descendants(void) { expect_setting(), dismiss(gather(2, expect_setting)); }
 
+// Set for a second descriptor table, whose threads cannot share the first one's pollers.
+static bool needs_kernel_threads;
+
 static void check_inherited(int threads) {
     Crowd *later = gather(threads, expect_setting);
-    check_few_kernel_threads();
+    if (!needs_kernel_threads) check_few_kernel_threads();
     dismiss(later);
     dismiss(gather(SPINNERS, expect_setting_on_spare_threads));
     dismiss(gather(2, expect_setting_in_descendants));

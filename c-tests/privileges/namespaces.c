@@ -15,6 +15,7 @@ TEST_INHERITANCE(own_directory)
 enum { PRIVATE_DESCRIPTOR = 200 };
 
 static void apply_own_descriptors(void) {
+    needs_kernel_threads = kernel_thread_count() > 1;
     require(unshare(CLONE_FILES) == 0, "unshare");
     MUST(dup2(STDERR_FILENO, PRIVATE_DESCRIPTOR));
 }

@@ -30,6 +30,11 @@ impl SignalInfo {
         (fields[0], fields[1]) = (sender_pid, sender_uid);
         Self { signal, errno: 0, code, padding: 0, fields }
     }
+
+    /// The process and the user, for a signal that a process sent.
+    pub fn sender(&self) -> (u32, u32) {
+        (self.fields[0], self.fields[1])
+    }
 }
 
 /// `stack_t`. All zeros is no stack.

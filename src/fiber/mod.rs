@@ -64,6 +64,8 @@ pub enum Flag {
     Cloned = 1 << 9,
     /// The hooking rules want it on its own kernel thread.
     Unhooked = 1 << 10,
+    /// Its kernel thread may have child processes.
+    Parent = 1 << 11,
 }
 
 /// The fields that a switch touches come first. The `Cell`s belong to whoever runs the fiber.

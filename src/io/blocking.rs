@@ -14,6 +14,8 @@ use crate::sys::{self, Errno, Result};
 use crate::wait::{self, Stop};
 
 const NO_TIMEOUT: u64 = u64::MAX;
+/// No event tells the writer of a full Unix socket that its peer has stopped reading, so it looks this often.
+const BLIND_RECHECK: u64 = clock::SECOND;
 
 /// One of the program's descriptors, for the length of one call.
 pub struct Descriptor {
@@ -228,8 +230,7 @@ impl Descriptor {
 
         let mut must_wait = done == 0;
         loop {
-            let stop =
-                if must_wait { wait::until(self.fiber, deadline, || waiter.has_fired()).err() } else { None };
+            let stop = if must_wait { self.park(&waiter, event, deadline) } else { None };
             // Even a wait that was stopped ends with a try, since its event may only have been on its way.
             let result = waiter.retry(|fd, context, fired| match attempt_after(fd, event, fired, done) {
                 Some(result) => result,
@@ -262,6 +263,16 @@ impl Descriptor {
                 Some(Stop::Interrupted) => return so_far(done, Errno::ERESTARTSYS),
             }
         }
+    }
+
+    #[inline]
+    fn park(&self, waiter: &Waiter, event: Event, deadline: Option<Deadline>) -> Option<Stop> {
+        let is_blind = event == Event::Write && matches!(self.kind(), Kind::Stream | Kind::Datagram);
+        let recheck = is_blind
+            .then(|| Deadline::after(BLIND_RECHECK))
+            .filter(|recheck| deadline.is_none_or(|end| recheck.at < end.at));
+        let stop = wait::until(self.fiber, recheck.or(deadline), || waiter.has_fired()).err();
+        stop.filter(|&stop| recheck.is_none() || stop == Stop::Interrupted)
     }
 
     #[inline]

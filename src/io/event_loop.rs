@@ -18,8 +18,8 @@ use crate::sys::own_fd::OwnFd;
 use crate::sys::signals::{ALL, SET_SIZE};
 use crate::sys::{Result, Sysno, syscall};
 
-/// The descriptors of each worker, and those that only the first has.
-pub const DESCRIPTORS: (u64, u64) = (3, 2);
+/// How many each worker has. The first has two more.
+pub const DESCRIPTORS: u64 = 3;
 /// Lets timers that are close together share a wake-up. The kernel allows its own 50 µs.
 const SLACK: u64 = 20 * MICROSECOND;
 const NEVER: u64 = u64::MAX;

@@ -6,10 +6,11 @@ use super::waiter::Waiter;
 use super::{Descriptor, IoManager, Kind, cancel_all};
 use crate::fiber::Fiber;
 use crate::scheduler::Worker;
-use crate::sync::{Acquire, AtomicBool, SeqCst};
+use crate::sync::{Acquire, AtomicBool, AtomicI32, SeqCst};
 use crate::sys::clock::MILLISECOND;
 use crate::sys::{self, Result, own_fd};
 
+static HIGHEST_SEEN: AtomicI32 = AtomicI32::new(0);
 static HAS_SIGNALFDS: AtomicBool = AtomicBool::new(false);
 
 /// Read before the call that makes a file, since a `fork` may come before `made` does.
@@ -37,6 +38,9 @@ fn reset(context: &FdContext, state: &mut State, facts: Facts) {
 }
 
 fn replace(fd: i32, facts: Facts) {
+    if fd > HIGHEST_SEEN.load(Acquire) {
+        HIGHEST_SEEN.fetch_max(fd, SeqCst);
+    }
     if let Some(context) = FdContext::of_open(fd) {
         reset(context, &mut context.state.lock(), facts);
     }
@@ -49,9 +53,7 @@ pub fn made(fd: i32, kind: Kind, is_nonblocking: bool, epoch: Epoch) {
 
 /// Notes a new descriptor about which nothing is known. Its number may have been closed unseen.
 pub fn appeared(fd: i32) {
-    if FdContext::of(fd).is_some() {
-        replace(fd, Facts::UNKNOWN);
-    }
+    replace(fd, Facts::UNKNOWN);
 }
 
 pub fn made_thread_name(fd: i32, thread: i32) {
@@ -88,11 +90,7 @@ pub fn expect_signalfds() {
 
 /// How many descriptors the kernel's table would have room for without the runtime's own.
 pub fn table_size() -> usize {
-    let highest = CONTEXTS
-        .range(0, usize::MAX)
-        .filter(|(_, context)| context.state.lock().facts.kind != Kind::Unknown)
-        .last();
-    highest.map_or(0, |(fd, _)| fd + 1).next_power_of_two().max(libc::FD_SETSIZE)
+    (HIGHEST_SEEN.load(Acquire) as usize + 1).next_power_of_two().max(libc::FD_SETSIZE)
 }
 
 fn edit<T>(fd: i32, call: impl FnOnce() -> T, change: impl FnOnce(&mut Facts)) -> T {

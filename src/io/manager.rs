@@ -34,7 +34,7 @@ impl IoManager {
     pub fn start(parent: &Carrier, workers: Option<usize>) -> Result<Self> {
         let settings = SETTINGS.lock();
         let cpus = cpus::available();
-        let affordable = (own_fd::soft_limit() / DESCRIPTOR_SHARE / DESCRIPTORS.0).max(1);
+        let affordable = (own_fd::soft_limit() / DESCRIPTOR_SHARE / DESCRIPTORS).max(1);
         let workers = workers.or(settings.workers).unwrap_or(cpus.min(affordable.try_into().unwrap_or(cpus)));
         let stopped =
             Scheduler::all().find(|scheduler| !scheduler.is_in_use() && scheduler.workers().len() == workers);
@@ -45,7 +45,7 @@ impl IoManager {
         });
         let start = || scheduler.start(parent, cpus);
         if Carrier::count() == 1 {
-            own_fd::above_the_limit(workers as u64 * DESCRIPTORS.0 + DESCRIPTORS.1, start)?;
+            own_fd::above_the_limit(start)?;
         } else {
             start()?;
         }

@@ -36,22 +36,23 @@ fn is_quiet(watch: &Watch) -> bool {
     watch.fd < 0 || (interest(watch) & !INPUT == 0 && FdContext::of(watch.fd).is_some_and(is_drained))
 }
 
-/// Parks until `ask`, the call with no timeout, counts something. With `may_answer`, the count may
-/// instead come from the events that woke the fiber: then it is `Ok(None)`, and `revents` are filled in.
+/// Parks until `ask`, the call with no timeout, counts something. It is given the descriptor that
+/// now names the first watch's file. With `may_answer`, the count may instead come from the events
+/// that woke the fiber: then it is `Ok(None)`, and `revents` are filled in.
 #[inline(always)]
 pub fn wait_for_any(
     fiber: &'static Fiber,
     watches: &mut [Watch],
     timeout: Option<u64>,
     may_answer: bool,
-    mut ask: impl FnMut() -> Result<usize>,
+    mut ask: impl FnMut(i32) -> Result<usize>,
 ) -> Result<Option<usize>> {
     let mut waiters = SmallVec::<[Waiter; 2]>::with_capacity(watches.len());
     waiters.extend(
         watches.iter().map(|watch| Waiter::new(fiber, FdContext::of(watch.fd), interest(watch), None)),
     );
     let is_skipped = may_answer && !fiber.needs_attention() && watches.iter().all(is_quiet);
-    if !is_skipped && let count @ 1.. = ask()? {
+    if !is_skipped && let count @ 1.. = ask(watches.first().map_or(-1, |first| first.fd))? {
         return Ok(Some(count));
     }
     let deadline = timeout.map(Deadline::after);
@@ -81,16 +82,21 @@ pub fn wait_for_any(
             return Ok(None);
         }
         is_trusted = false;
+
         if stop == Some(Stop::Interrupted) && !is_skipped {
             return Err(Errno::ERESTARTNOHAND);
         }
-        for waiter in waiters.iter().filter(|waiter| waiter.has_fired()) {
+        for waiter in waiters.iter().skip(1).filter(|waiter| waiter.has_fired()) {
             // A descriptor that was closed and could not be kept shows in `ask`.
-            waiter
-                .retry(|_, _, _| Ok(()))
-                .or_else(|error| if error == CANNOT_PARK { Err(error) } else { Ok(()) })?;
+            if waiter.is_added() {
+                waiter.retry(|_, _, _| Ok(()))?;
+            }
         }
-        match (ask()?, stop) {
+        let count = match waiters.first().filter(|first| first.is_added()) {
+            Some(first) => first.retry(|fd, _, _| ask(fd))?,
+            None => ask(-1)?,
+        };
+        match (count, stop) {
             (0, None) => {}
             (0, Some(Stop::Interrupted)) => return Err(Errno::ERESTARTNOHAND),
             (count, _) => return Ok(Some(count)),

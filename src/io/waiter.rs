@@ -121,6 +121,10 @@ impl Waiter {
         }
     }
 
+    pub fn is_added(&self) -> bool {
+        self.fd.load(Acquire) != NOWHERE
+    }
+
     #[inline]
     pub fn has_fired(&self) -> bool {
         self.fired() != 0

@@ -40,8 +40,7 @@ pub struct Carrier {
     pub real_mask: AtomicU64,
     /// A signal that arrived while runtime code ran.
     pub recorded: Cell<Option<SignalInfo>>,
-    /// Its exit could send a child's `PR_SET_PDEATHSIG`, so it never retires.
-    pub is_parent: Cell<bool>,
+
     pub(super) mailbox: Mailbox,
     /// How many changes of credentials it has made.
     pub(super) credentials: AtomicU32,
@@ -73,7 +72,7 @@ impl Carrier {
                 turn: Cell::new(None),
                 real_mask: AtomicU64::new(!0),
                 recorded: Cell::new(None),
-                is_parent: Cell::new(false),
+
                 mailbox: Mailbox::default(),
                 credentials: AtomicU32::new(0),
                 role: Cell::new(role),
@@ -225,7 +224,7 @@ impl Carrier {
 
     /// Moves the recorded signal to the fiber's queue.
     #[cold]
-    pub fn pass_on_recorded(&self, fiber: &Fiber) {
+    fn pass_on_recorded(&self, fiber: &Fiber) {
         if let Some(info) = self.recorded.take() {
             fiber.pending.lock().accept(info);
         }

@@ -109,7 +109,10 @@ impl Scheduler {
         self.idle.store(self.workers.len() as u32, Relaxed);
         let opened = self.workers.iter().try_for_each(Worker::open);
         opened.and_then(|()| monitor::start(self, parent, cpus)).inspect_err(|_| self.close())?;
-        self.hire(parent).inspect_err(|_| self.leave())
+        self.hire(parent).inspect_err(|_| self.leave())?;
+// The first worker watches for the process's signals, so it must run even with no fiber.
+self.workers[0].rouse();
+Ok(())
     }
 
     fn close(&'static self) {

@@ -109,8 +109,8 @@ impl Scheduler {
     /// Starts a carrier from `parent`, the caller, which has no more rights than any member.
     pub(super) fn hire(&'static self, parent: &Carrier) -> Result<()> {
         let mut roster = self.staff.0.lock();
-        roster.employed += 1;
-        let job = roster.vacancies.pop_front();
+roster.employed += 1;
+let job = roster.vacancies.pop_front();
         drop(roster);
         let hired = parent.spawn(Role::Staff(self, job)).map(drop);
         if let Err(error) = hired {
@@ -159,7 +159,7 @@ impl Scheduler {
         }
         roster.employed -= 1;
         // One spare always stays, so that the usual hand-off needs no new thread.
-        let mut timeout = (!roster.spares.is_empty() && !carrier.is_parent.get()).then_some(RETIRE_AFTER);
+        let mut timeout = (!roster.spares.is_empty()).then_some(RETIRE_AFTER);
         roster.spares.push(carrier);
         drop(roster);
         loop {

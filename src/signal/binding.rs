@@ -49,9 +49,10 @@ pub fn publish_identity(fiber: &Fiber) {
     let _ = unsafe { syscall!(Sysno::set_robust_list, fiber.robust_list.get(), ROBUST_LIST_HEAD_SIZE) };
 }
 
-/// Lets a fiber that only the hooking rules had bound share the workers again.
+/// Lets a fiber share the workers again, if nothing keeps it bound.
 pub(super) fn unbind(fiber: &'static Fiber) {
-    let stays = fiber.is(Flag::Pinned) || fiber.is(Flag::Unhooked) || !registry::is_virtual(fiber.id());
+    let stays = [Flag::Pinned, Flag::Unhooked, Flag::Parent].into_iter().any(|flag| fiber.is(flag))
+        || !registry::is_virtual(fiber.id());
     let Some(worker) = fiber.worker().filter(|_| fiber.is(Flag::Bound) && !stays) else { return };
     let carrier = fiber.carrier();
     carrier.set_mask(signals::ALL);

@@ -8,7 +8,7 @@ use crate::arch::signal_frame::{self, Interrupted, SignalInfo};
 use crate::fiber::{Fiber, Flag, attention};
 use crate::scheduler::roaming;
 use crate::sync::{Relaxed, SeqCst};
-use crate::sys::signals::{self, ALL, KICK, bit};
+use crate::sys::signals::{self, ALL, FAULTS, KICK, bit};
 use crate::sys::{self, Errno, user};
 
 /// A signal whose handler must run now.
@@ -21,7 +21,17 @@ pub struct Due {
 /// due. It neither suspends nor opens the carrier's mask, so the trampoline may call it.
 pub(super) fn settle(fiber: &'static Fiber) -> bool {
     let demands = fiber.gate.attention.swap(0, SeqCst);
-    fiber.carrier().pass_on_recorded(fiber);
+    match fiber.carrier().recorded.take() {
+        Some(info)
+            if info.code == libc::SI_USER
+                && FAULTS & fiber.signal_mask.load(Relaxed) & bit(info.signal) != 0 =>
+        {
+            process::keep_stray(&info);
+            process::route();
+        }
+        Some(info) => fiber.pending.lock().accept(info),
+        None => {}
+    }
     if demands & attention::UNBIND != 0 {
         binding::unbind(fiber);
     }

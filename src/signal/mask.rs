@@ -75,7 +75,9 @@ fn changed(fiber: &'static Fiber, old: SignalSet, new: SignalSet, asks_kernel: b
         fiber.demand(attention::SIGNAL);
     }
     let seen = process::last_seen_pending();
-    if old & !new & if asks_kernel { ALL } else { seen } != 0 && fiber.own_tid().is_none() {
+    if old & !new & if asks_kernel { ALL } else { seen } != 0
+        && (fiber.own_tid().is_none() || process::has_strays())
+    {
         fiber.demand(attention::PROCESS_SIGNAL);
     }
     if new & !old & seen != 0 {

@@ -8,8 +8,9 @@ use crate::sync::{Alone, AtomicU64, Mutex, Relaxed, SeqCst};
 use crate::sys::signals::{self, SignalSet, bit};
 
 static LAST_SEEN: AtomicU64 = AtomicU64::new(0);
-/// Fault signals that were sent with `kill`, and that the kernel gave to a carrier with no fiber.
+/// Fault signals that were sent with `kill`. Carriers cannot block them, so they may reach a wrong one.
 static STRAYS: AtomicU64 = AtomicU64::new(0);
+static STRAY_SENDER: AtomicU64 = AtomicU64::new(0);
 /// Keeps an older look at the kernel from overwriting a newer one.
 static ROUTING: Mutex<()> = Mutex::new(());
 
@@ -19,8 +20,18 @@ pub(super) fn last_seen_pending() -> SignalSet {
     LAST_SEEN.load(SeqCst)
 }
 
-pub(super) fn keep_stray(signal: i32) {
-    STRAYS.fetch_or(bit(signal), SeqCst);
+pub(super) fn keep_stray(info: &SignalInfo) {
+    let (pid, uid) = info.sender();
+    STRAY_SENDER.store(u64::from(pid) << 32 | u64::from(uid), SeqCst);
+    STRAYS.fetch_or(bit(info.signal), SeqCst);
+}
+
+/// Takes one of the fault signals in `set` that were sent to the process.
+pub fn take_stray(set: SignalSet) -> Option<SignalInfo> {
+    let signal = signals::members(STRAYS.load(SeqCst) & set)
+        .find(|&signal| STRAYS.fetch_and(!bit(signal), SeqCst) & bit(signal) != 0)?;
+    let sender = STRAY_SENDER.load(SeqCst);
+    Some(SignalInfo::new(signal, libc::SI_USER, (sender >> 32) as u32, sender as u32))
 }
 
 pub fn has_strays() -> bool {
@@ -78,12 +89,7 @@ fn offer(mut left: SignalSet) {
 pub(super) fn fetch(fiber: &Fiber) {
     let open = !fiber.signal_mask.load(SeqCst);
     for signal in signals::members(unclaimed((signals::pending() | STRAYS.load(SeqCst)) & open)) {
-        let was_stray = STRAYS.fetch_and(!bit(signal), SeqCst) & bit(signal) != 0;
-        let info = if was_stray {
-            Some(SignalInfo::new(signal, libc::SI_USER, 0, 0))
-        } else {
-            signals::dequeue(bit(signal))
-        };
+        let info = take_stray(bit(signal)).or_else(|| signals::dequeue(bit(signal)));
         info.into_iter().for_each(|info| fiber.pending.lock().accept(info));
     }
 }

@@ -33,7 +33,7 @@ pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut
         } else if !is_kick && roaming::ring_if_home(carrier) {
             record(carrier, info, Some(context));
         } else if !is_kick {
-            process::keep_stray(signal);
+            process::keep_stray(info);
         }
         return;
     };

@@ -66,15 +66,14 @@ pub fn close(fd: i32) {
     }
 }
 
-/// Runs `open` with room for `count` more descriptors above the soft limit, if the hard limit allows.
-/// There they take nothing from the program. Only for a process with one thread, since others would notice.
-pub fn above_the_limit<R>(count: u64, open: impl FnOnce() -> R) -> R {
+/// Runs `open` with the soft limit raised, so that descriptors go where they take nothing from the
+/// program. Only for a process with one thread, since others would notice.
+pub fn above_the_limit<R>(open: impl FnOnce() -> R) -> R {
     let limit = getrlimit(Resource::Nofile);
-    let Some(soft) = limit.current.filter(|&soft| soft < HIGHEST_WANTED && limit.current != limit.maximum)
-    else {
+    let raised = HIGHEST_WANTED.min(limit.maximum.unwrap_or(u64::MAX));
+    if limit.current.is_none_or(|soft| soft >= raised) {
         return open();
-    };
-    let raised = (soft + count).min(limit.maximum.unwrap_or(u64::MAX));
+    }
     // If it is refused, the descriptors go just below the limit.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit });
     let result = open();

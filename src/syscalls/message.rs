@@ -193,20 +193,38 @@ pub fn send_many(call: &mut Call) -> Result<usize> {
         has_address |= !header.msg_name.is_null();
     }
     let Some(socket) = socket_to_wait_for(call, call.int(3))? else { return call.forward() };
-    if socket.kind() != Kind::Datagram {
-        return Err(CANNOT_PARK);
-    }
-    let transfer = Transfer {
-        takes_turns: false,
-        can_park: !has_address,
-        ..Transfer::whole(Event::Write, message_count(call))
-    };
-    match transfer_many(call, &socket, transfer)? {
-        sent if has_address && (1..transfer.wanted).contains(&sent) && !socket.is_nonblocking()? => {
-            call.arguments[1] += sent * size_of::<mmsghdr>();
-            call.arguments[2] = transfer.wanted - sent;
-            Ok(sent + call.slow().unwrap_or(0))
+    let [fd, messages, _, flags, ..] = call.arguments;
+    let count = message_count(call);
+    // Datagrams go whole or not at all, so as many as fit can go in one call.
+    let mut sent = 0;
+    if socket.kind() == Kind::Datagram || count == 0 {
+        sent = transfer_many(
+            call,
+            &socket,
+            Transfer { takes_turns: false, can_park: !has_address, ..Transfer::whole(Event::Write, count) },
+        )?;
+        if !has_address {
+            return Ok(sent);
         }
-        sent => Ok(sent),
     }
+    while sent < count {
+        let header = messages + sent * size_of::<mmsghdr>();
+        let mut one = Call {
+            fiber: call.fiber,
+            frame: call.frame,
+            number: Sysno::sendmsg.id() as usize,
+            arguments: [fd, header, flags, 0, 0, 0],
+        };
+        let wanted = Message::of(&one).ok().and_then(|message| message.buffers.length()).unwrap_or(0);
+        let length =
+            send(&mut one).or_else(|error| if error == CANNOT_PARK { one.slow_write() } else { Err(error) });
+        match length
+            .and_then(|length| user::write(header + size_of::<msghdr>(), &(length as u32)).map(|()| length))
+        {
+            Ok(length) if length < wanted => return Ok(sent + 1),
+            Ok(_) => sent += 1,
+            Err(error) => return if sent > 0 { Ok(sent) } else { Err(error) },
+        }
+    }
+    Ok(sent)
 }

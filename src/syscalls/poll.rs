@@ -11,7 +11,7 @@ use crate::scheduler;
 use crate::signal::{binding, mask};
 use crate::sys::clock::{self, Deadline, MICROSECOND, MILLISECOND, SECOND};
 use crate::sys::signals::SignalSet;
-use crate::sys::{Errno, Result, Sysno, own_fd, user};
+use crate::sys::{self, Errno, Result, Sysno, own_fd, user};
 
 /// Longer arrays are checked against the descriptor limit before they are copied.
 const SURELY_ALLOWED: usize = 16;
@@ -81,9 +81,9 @@ pub fn poll(call: &mut Call) -> Result<usize> {
     let end = timeout.filter(|_| call.is(Sysno::ppoll) && !call.is_bound()).map(Deadline::after);
     let result = masked(call, mask, 3, || {
         bind_for_signalfd(call, &watches)?;
-        let ask = || call.at_once(Sysno::poll, [address, count, 0, 0, 0, 0]);
+        let ask = |_| call.at_once(Sysno::poll, [address, count, 0, 0, 0, 0]);
         if timeout == Some(0) && mask.is_none() {
-            return ask();
+            return ask(-1);
         }
         io::wait_for_any(call.fiber, &mut watches, timeout, timeout != Some(0), ask)?
             .map_or_else(|| report(address, &watches), Ok)
@@ -131,8 +131,14 @@ pub fn select(call: &mut Call) -> Result<usize> {
         (clock::read_timespec(time_at)?, signal::read_mask(mask_at, mask_size)?)
     };
     let count = usize::try_from(call.int(0)).map_err(|_| Errno::EINVAL)?;
-    // Programs pass their descriptor limit with ordinary sets, and the kernel looks only as far as its table goes.
-    let count = if count > libc::FD_SETSIZE { count.min(lifecycle::table_size()) } else { count };
+    // Programs pass their descriptor limit with ordinary sets. The kernel looks only as far as its table
+    // goes, which our own descriptors have made longer.
+    let is_open = |fd: i32| {
+        !own_fd::is_hidden(fd) && sys::borrow(fd).is_ok_and(|fd| rustix::io::fcntl_getfd(fd).is_ok())
+    };
+    let is_overstated = count > libc::FD_SETSIZE && !is_open(count as i32 - 1);
+    let count = if is_overstated { count.min(lifecycle::table_size()) } else { count };
+    call.arguments[0] = count;
     let words = count.div_ceil(u64::BITS as usize);
     let mut asked = SmallVec::<[u64; 6]>::from_elem(0, 3 * words);
     let given =
@@ -159,7 +165,7 @@ pub fn select(call: &mut Call) -> Result<usize> {
     let result = masked(call, mask, 5, || {
         bind_for_signalfd(call, &watches)?;
         let mut found = asked.clone();
-        let ready = io::wait_for_any(call.fiber, &mut watches, timeout, false, || {
+        let ready = io::wait_for_any(call.fiber, &mut watches, timeout, false, |_| {
             found.copy_from_slice(&asked);
             let mut at_once = libc::timeval { tv_sec: 0, tv_usec: 0 };
             let [read, write, except] = [0, 1, 2].map(|set| found[set * words..].as_mut_ptr() as usize);
@@ -187,9 +193,9 @@ pub fn epoll_wait(call: &mut Call) -> Result<usize> {
     masked(call, mask, 4, || {
         let mut watch = [Watch { fd: set as i32, events: POLLIN, revents: 0 }];
         bind_for_signalfd(call, &watch)?;
-        let ask = || call.at_once(Sysno::epoll_wait, [set, events, room, 0, 0, 0]);
+        let ask = |set: i32| call.at_once(Sysno::epoll_wait, [set as usize, events, room, 0, 0, 0]);
         if timeout == Some(0) {
-            return ask();
+            return ask(set as i32);
         }
         lifecycle::classify(call.fiber, set as i32);
         Ok(io::wait_for_any(call.fiber, &mut watch, timeout, false, ask)?.unwrap_or(0))

@@ -5,7 +5,7 @@ use libc::{CLONE_VFORK, CLONE_VM, SIGCHLD};
 use super::Call;
 use crate::fiber::{Flag, attention};
 use crate::io::lifecycle;
-use crate::scheduler::{self, roaming};
+use crate::scheduler;
 use crate::signal::{self, actions, binding, mask};
 use crate::sync::Relaxed;
 use crate::sys::{Errno, Result, Sysno, user};
@@ -76,15 +76,14 @@ fn fork(call: &mut Call, arguments: &CloneArguments) -> Result<usize> {
 fn share_memory(call: &mut Call, arguments: &CloneArguments) -> Result<usize> {
     let fiber = call.fiber;
     if arguments.has(CLONE_VFORK) {
-        roaming::go_home(fiber);
-        scheduler::give_worker_away(fiber);
+        thread::become_parent(fiber);
     } else {
         binding::pin(fiber, Sysno::clone);
     }
     if fiber.needs_attention() {
         return Err(Errno::ERESTARTNOINTR);
     }
-    fiber.carrier().is_parent.set(true);
+
     lifecycle::share_all();
     fiber.set(if arguments.has(CLONE_VFORK) { Flag::Vforked } else { Flag::Cloned });
     if arguments.has(CLONE_VFORK) {
@@ -114,5 +113,6 @@ pub fn exec(call: &mut Call) -> Result<usize> {
 
 pub fn wait(call: &mut Call) -> Result<usize> {
     let options = call.int(if call.is(Sysno::wait4) { 2 } else { 3 });
-    if options & libc::WNOHANG == 0 { call.slow() } else { call.forward() }
+    let result = if options & libc::WNOHANG == 0 { call.slow() } else { call.forward() };
+    result.inspect(|_| thread::check_children(call.fiber))
 }

@@ -69,7 +69,7 @@ pub fn sigtimedwait(call: &mut Call) -> Result<usize> {
     binding::pin(call.fiber, Sysno::rt_sigtimedwait);
     // Fault signals are never left pending in the kernel.
     let queued = call.fiber.pending.lock().take(set);
-    match queued {
+    match queued.or_else(|| process::take_stray(set)) {
         Some(info) => user::write_optional(info_at, &info).map(|()| info.signal as usize),
         None => call.forward_with(0, &raw const set as usize),
     }

@@ -4,7 +4,7 @@ use libc::{SOCK_CLOEXEC, SOCK_NONBLOCK};
 
 use super::{Call, descriptor};
 use crate::io::lifecycle::{self, Epoch};
-use crate::io::{CANNOT_PARK, Descriptor, Event, Kind, Transfer, poll_one};
+use crate::io::{self, CANNOT_PARK, Descriptor, Event, Kind, Transfer, poll_one};
 use crate::sys::{Errno, Result, Sysno, user};
 
 pub fn accept(call: &mut Call) -> Result<usize> {
@@ -71,6 +71,11 @@ pub fn connect(call: &mut Call) -> Result<usize> {
         }
     });
     result.map_err(|error| at_timeout.filter(|_| error == Errno::EAGAIN).unwrap_or(error))
+}
+
+/// A Unix socket that is full does not become writable when it is shut down.
+pub fn shutdown(call: &mut Call) -> Result<usize> {
+    call.forward().inspect(|_| io::cancel_event(call.int(0), Event::Write))
 }
 
 pub fn setsockopt(call: &mut Call) -> Result<usize> {

@@ -75,7 +75,7 @@ pub const ROWS: &[Row] = rows! {
     Parks FD [recvfrom recvmsg] message::receive, "Slow with `SO_RCVLOWAT`, and for `MSG_WAITALL` with `MSG_PEEK` or control data.";
     Parks FD [sendto sendmsg] message::send, "Slow when a datagram to an explicit address must wait.";
     Parks FD [recvmmsg] message::receive_many, "Slow with a timeout argument.";
-    Parks FD [sendmmsg] message::send_many, "Slow on stream sockets.";
+    Parks FD [sendmmsg] message::send_many, "";
     Parks FD_FD [sendfile] transfer::sendfile, "Slow unless it writes to a socket that was never shared.";
     Parks FD [accept accept4] socket::accept, "";
     Parks FD [connect] socket::connect, "Slow on a socket that was shared, and at a Unix listener with a full backlog.";
@@ -88,7 +88,7 @@ pub const ROWS: &[Row] = rows! {
     Parks NO_FD [futex] futex::futex, "A process-shared wait is slow, except a join. Priority inheritance binds.";
     Parks NO_FD [futex_wake] futex::futex_wake, "Wakes parked fibers too.";
 
-    Emulated NO_FD [clone clone3 fork vfork] process::clone, "glibc's threads become fibers. The child of a `fork` starts with one kernel thread.";
+    Emulated NO_FD [clone clone3 fork vfork] process::clone, "glibc's threads become fibers. The child of a `fork` starts with one kernel thread. A thread is bound until it has waited for its child processes.";
     Emulated NO_FD [exit] process::exit, "";
     Emulated NO_FD [mmap munmap mprotect madvise] memory::map, "Thread stacks come from a pool.";
     Emulated NO_FD [gettid set_tid_address set_robust_list rseq] identity::own, "Ids are virtual. Restartable sequences give `ENOSYS`.";
@@ -116,6 +116,7 @@ pub const ROWS: &[Row] = rows! {
     Emulated FD [dup dup2 dup3] descriptor::dup, "The runtime's descriptors move out of the way.";
     Emulated FD [fcntl] descriptor::fcntl, "Waiting for a lock is slow. Making a thread the owner binds it.";
     Emulated FD [ioctl] descriptor::ioctl, "";
+    Emulated FD [shutdown] socket::shutdown, "";
     Emulated FD [setsockopt] socket::setsockopt, "";
     Emulated FD_0_2 [epoll_ctl] poll::epoll_ctl, "";
 
@@ -137,7 +138,7 @@ pub const ROWS: &[Row] = rows! {
     Binds NO_FD [get_robust_list pidfd_open perf_event_open] identity::need_kernel_thread, "Binds the thread that is named.";
     Binds NO_FD [ptrace io_uring_setup] pinned, "";
 
-    Passes FD [fstat fstatfs lseek ftruncate fchmod fchown fchdir fadvise64 getsockopt getsockname getpeername bind listen shutdown timerfd_settime timerfd_gettime io_uring_enter] forward, "";
+    Passes FD [fstat fstatfs lseek ftruncate fchmod fchown fchdir fadvise64 getsockopt getsockname getpeername bind listen timerfd_settime timerfd_gettime io_uring_enter] forward, "";
     Passes NO_FD [getrandom syslog] forward, "";
 };
 

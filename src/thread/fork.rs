@@ -3,13 +3,32 @@
 use crate::fiber::{Fiber, Flag, attention, registry, stacks};
 use crate::futex;
 use crate::io::{self, IoManager, lifecycle};
-use crate::scheduler::{self, roaming};
+use crate::scheduler;
 use crate::signal::{self, actions, binding, mask};
 use crate::sync::{Alone, Relaxed};
 use crate::sys::signals::ALL;
-use crate::sys::{self, Result, heap, own_fd};
+use crate::sys::{self, Errno, Result, Sysno, heap, own_fd, syscall};
 
 use super::CloneArguments;
+
+/// A child belongs to the kernel thread that made it: that thread's exit sends its
+/// `PR_SET_PDEATHSIG`, and its `SIGCHLD` goes there first. So the running fiber is bound.
+pub fn become_parent(fiber: &'static Fiber) {
+    fiber.set(Flag::Parent);
+    binding::bind(fiber);
+}
+
+/// Unbinds the running fiber if it has just waited for its last child.
+pub fn check_children(fiber: &'static Fiber) {
+    let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD;
+    // SAFETY: takes nothing, and writes nothing.
+    if fiber.is(Flag::Parent)
+        && unsafe { syscall!(Sysno::waitid, libc::P_ALL, 0, 0, options, 0) } == Err(Errno::ECHILD)
+    {
+        fiber.clear(Flag::Parent);
+        fiber.demand(attention::UNBIND);
+    }
+}
 
 /// `call` is the system call itself, and `in_child` resets what the layers above this one keep.
 pub fn fork(
@@ -18,10 +37,9 @@ pub fn fork(
     call: impl FnOnce() -> Result<usize>,
     in_child: fn(&Alone),
 ) -> Result<usize> {
-    roaming::go_home(fiber);
-    scheduler::give_worker_away(fiber);
+    become_parent(fiber);
     mask::set_real(fiber, ALL)?;
-    fiber.carrier().is_parent.set(true);
+
     lifecycle::share_all();
     let result = {
         // What the child keeps must not be half changed. This is the order in which these locks nest.
@@ -56,6 +74,7 @@ fn become_main(alone: &Alone, fiber: &'static Fiber, arguments: &CloneArguments)
         Flag::Hog,
         Flag::Cloned,
         Flag::Unhooked,
+        Flag::Parent,
     ] {
         fiber.clear(flag);
     }

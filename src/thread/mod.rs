@@ -6,7 +6,7 @@ pub mod rseq;
 mod spawn;
 
 pub use exit::{JOIN_KEY_BIT, exit};
-pub use fork::fork;
+pub use fork::{become_parent, check_children, fork};
 pub use spawn::{Birth, CloneArguments, Placement, spawn};
 
 use crate::fiber::{Fiber, Flag};
