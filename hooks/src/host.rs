@@ -74,11 +74,7 @@ pub fn has_go_runtime() -> bool {
     is_found
 }
 
-/// glibc's own definition, whatever else has interposed it.
-pub fn glibc_symbol(name: &CStr) -> Option<usize> {
-    // SAFETY: both names end in NUL, and libc is never unloaded.
-    unsafe {
-        let libc = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()?;
-        Some(libc::dlsym(libc, name.as_ptr()) as usize).filter(|&address| address != 0)
-    }
+pub fn symbol_after_ours(name: &CStr) -> bool {
+    // SAFETY: the name ends in NUL.
+    !unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.is_null()
 }

@@ -24,13 +24,13 @@ impl Next {
     #[inline]
     pub fn address(&self) -> usize {
         match self.address.load(Relaxed) {
-            0 => self.resolve(),
+            0 => self.resolve().unwrap_or_else(|| panic!("glibc has no {:?}", self.name)),
             address => address,
         }
     }
 
     #[cold]
-    fn resolve(&self) -> usize {
+    pub fn resolve(&self) -> Option<usize> {
         // SAFETY: both strings end in NUL.
         let address = unsafe {
             let versioned = self
@@ -40,25 +40,36 @@ impl Next {
                 .filter(|address| !address.is_null())
                 .unwrap_or_else(|| libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()))
         };
-        assert!(!address.is_null(), "glibc has no {:?}", self.name);
         self.address.store(address as usize, Relaxed);
-        address as usize
+        (!address.is_null()).then_some(address as usize)
     }
 }
 
-/// Exports functions that return an `int`. In a body, `next` calls glibc's function with the same arguments.
+/// Exports functions that return an `int`, and defines `resolve`, which looks up what stands behind them.
+/// In a body, `next` calls glibc's function with the same arguments.
 macro_rules! interpose {
-    ($(fn $name:ident $(@ $version:literal)? ($($argument:ident: $kind:ty),*) |$next:ident| $body:expr;)+) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($argument: $kind),*) -> libc::c_int {
-            static NEXT: $crate::next::Next = $crate::next::Next::new(concat!(stringify!($name), "\0"), interpose!(@version $($version)?));
-            // SAFETY: the address is that of the function of the same name, and the arguments are the caller's.
-            let $next = move || unsafe {
-                std::mem::transmute::<usize, unsafe extern "C" fn($($kind),*) -> libc::c_int>(NEXT.address())($($argument),*)
-            };
-            $body
+    ($(fn $name:ident $(@ $version:literal)? ($($argument:ident: $kind:ty),*) |$next:ident| $body:expr;)+) => {
+        $(
+            mod $name {
+                pub static NEXT: $crate::next::Next =
+                    $crate::next::Next::new(concat!(stringify!($name), "\0"), $crate::next::interpose!(@version $($version)?));
+            }
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($argument: $kind),*) -> libc::c_int {
+                // SAFETY: the address is that of the function of the same name, and the arguments are the caller's.
+                let $next = move || unsafe {
+                    std::mem::transmute::<usize, unsafe extern "C" fn($($kind),*) -> libc::c_int>($name::NEXT.address())($($argument),*)
+                };
+                $body
+            }
+        )+
+
+        /// A look-up takes the loader's lock, which could deadlock once there are threads.
+        pub fn resolve() {
+            $($name::NEXT.resolve();)+
         }
-    )+};
+    };
     (@version) => { None };
     (@version $version:literal) => { Some($version) };
 }

@@ -26,6 +26,12 @@ unsafe extern "C" {
 static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
         settings();
+        crate::locks::resolve();
+        crate::clocks::resolve();
+        crate::threads::resolve();
+        crate::threads::resolve_creators();
+        // SAFETY: clears the error of a function that this glibc does not have.
+        unsafe { libc::dlerror() };
     }
     at_load
 };
@@ -84,8 +90,10 @@ fn open_gate(settings: &Settings) -> Result<(), String> {
     let objects = host::glibc_objects().leak();
     // SAFETY: only reads the auxiliary vector.
     let hwcap2 = unsafe { libc::getauxval(libc::AT_HWCAP2) } as usize;
-    let raw_syscall = host::glibc_symbol(c"syscall").ok_or("glibc is not the C library")?;
-    gate::open(&Host { objects, raw_syscall, hwcap2 }).map_err(|refusal| refusal.to_string())?;
+    if objects.is_empty() {
+        return Err("glibc is not the C library".into());
+    }
+    gate::open(&Host { objects, hwcap2 }).map_err(|refusal| refusal.to_string())?;
     settings.stack_size.into_iter().for_each(set_default_stack_size);
     Ok(())
 }

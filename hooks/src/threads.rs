@@ -43,6 +43,11 @@ hook! {
     }
 }
 
+pub fn resolve_creators() {
+    let _ =
+        (real!(pthread_create), crate::host::symbol_after_ours(c"thrd_create").then(|| real!(thrd_create)));
+}
+
 /// For a call in which glibc may make a thread of its own, without passing `pthread_create`'s hook.
 fn switched_on(next: impl FnOnce() -> c_int) -> c_int {
     switch_on();

@@ -37,6 +37,8 @@ pub mod attention {
     pub const BIND: u32 = 8;
     /// It need no longer be bound.
     pub const UNBIND: u32 = 16;
+    /// The system has no more kernel threads to give, so it must let other fibers use its carrier.
+    pub const YIELD: u32 = 32;
 }
 
 #[derive(Clone, Copy)]

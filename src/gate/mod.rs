@@ -56,8 +56,7 @@ impl Display for Refusal {
 pub struct Host<'a> {
     /// libc, the loader, and libpthread and librt where they are separate.
     pub objects: &'a [Object<'a>],
-    /// The address of `syscall(2)`.
-    pub raw_syscall: usize,
+
     pub hwcap2: usize,
 }
 

@@ -100,7 +100,7 @@ impl Object<'_> {
     }
 
     /// Plans from the file where it can, since a breakpoint may hide a `syscall` in memory.
-    pub fn sites(&self, raw_syscall: usize) -> Result<Vec<Site>, Refusal> {
+    pub fn sites(&self) -> Result<Vec<Site>, Refusal> {
         const BREAKPOINT: u8 = 0xcc;
         let functions = self.functions().ok_or_else(|| Refusal::NoUnwindTable(self.name()))?;
         let file = File::of(self);
@@ -124,12 +124,12 @@ impl Object<'_> {
                 let planned = site::plan(&code[start..planned_to], address + start, |number| {
                     table::rule(number as usize).is_some()
                 });
-                for mut site in planned.map_err(|NoRoom(at)| Refusal::NoRoom(self.name(), at - self.base))? {
+                for site in planned.map_err(|NoRoom(at)| Refusal::NoRoom(self.name(), at - self.base))? {
                     let moved = site.moved.start - address..site.moved.end - address;
                     if loaded[moved.clone()] != code[moved.clone()] || loaded[moved.start] == BREAKPOINT {
                         return Err(Refusal::Modified(self.name(), site.address - self.base));
                     }
-                    site.traits.is_raw = address + start == raw_syscall;
+
                     sites.push(site);
                 }
             }

@@ -160,7 +160,7 @@ impl FdContext {
         }
         state.facts.had_lasting_event |= events & LASTING != 0;
         let is_home = state.poller.is_some_and(|poller| core::ptr::eq(poller, worker));
-        let doubt = if is_home { 0 } else { RECHECK };
+        let doubt = if is_home && !state.facts.is_orphan { 0 } else { RECHECK };
         let wake = |waiter: &Waiter, bits| {
             if waiter.fire(bits, is_complete) {
                 scheduler::wake_from_worker(waiter.fiber, worker);

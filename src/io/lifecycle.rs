@@ -197,13 +197,14 @@ pub fn closing<T>(first: i32, last: i32, close: impl FnOnce() -> T) -> T {
 /// A call that is blocked on a descriptor outlives its `close`, so its waiters move to a duplicate.
 fn retire(fd: i32, context: &'static FdContext) -> u32 {
     let mut state = context.state.lock();
+    let (poller, registered) = (state.poller, state.registered);
     // The kernel drops an epoll registration only with the last descriptor of the file.
     let is_last = state.facts.is_private() && !state.has_waiters();
     if !(is_last && state.poller.is_some_and(|worker| EventLoop::of(worker).is_edge_triggered())) {
         state.deregister(fd);
     }
     if state.has_waiters() {
-        move_waiters(fd, &mut state);
+        move_waiters(fd, &mut state, poller, registered);
     }
     reset(context, &mut state, Facts { is_unwatchable: true, ..Facts::UNKNOWN });
     let generation = state.generation;
@@ -216,7 +217,7 @@ fn retire(fd: i32, context: &'static FdContext) -> u32 {
 }
 
 #[cold]
-fn move_waiters(fd: i32, state: &mut State) {
+fn move_waiters(fd: i32, state: &mut State, poller: Option<&'static Worker>, interest: u32) {
     let duplicate = sys::borrow(fd).and_then(|fd| own_fd::hide(fd, None)).ok();
     let mut heir = duplicate.and_then(|duplicate| {
         let Some(context) = FdContext::of_open(duplicate) else {
@@ -231,6 +232,11 @@ fn move_waiters(fd: i32, state: &mut State) {
         while let Some(waiter) = list.pop_front() {
             Waiter::rehome(waiter, heir.as_mut().map(|(fd, state)| (*fd, &mut **state)));
         }
+    }
+    if let Some((fd, heir)) = &mut heir
+        && heir.register(*fd, interest, poller).is_err()
+    {
+        heir.fire(!0);
     }
 }
 

@@ -170,13 +170,15 @@ impl Waiter {
 
     /// Moves a waiter that is in no list to that of `to`, or leaves it to fail with `EBADF`.
     pub fn rehome(waiter: UnsafeRef<Self>, to: Option<(i32, &mut State)>) {
-        waiter.recheck(None);
         match to {
             Some((fd, state)) => {
                 waiter.fd.store(fd, Release);
                 waiter.list(state).push_back(waiter);
             }
-            None => waiter.fd.store(NOWHERE, Release),
+            None => {
+                waiter.recheck(None);
+                waiter.fd.store(NOWHERE, Release);
+            }
         }
     }
 

@@ -44,6 +44,8 @@ pub struct Carrier {
     pub(super) mailbox: Mailbox,
     /// How many changes of credentials it has made.
     pub(super) credentials: AtomicU32,
+    /// The ticks at the last call that `counts_quick_call` saw, and the length of the run.
+    quick_calls: Cell<(u64, u32)>,
     role: Cell<Role>,
 }
 
@@ -75,6 +77,7 @@ impl Carrier {
 
                 mailbox: Mailbox::default(),
                 credentials: AtomicU32::new(0),
+                quick_calls: Cell::new((0, 0)),
                 role: Cell::new(role),
             });
             memory::guard(base, PAGE).inspect_err(|_| (*carrier).discard())?;
@@ -186,6 +189,22 @@ impl Carrier {
     pub fn set_mask(&self, mask: SignalSet) {
         self.real_mask.store(mask, Relaxed);
         signals::set_mask(mask);
+    }
+
+    /// For a fiber that suspends on its way into a handler, when every signal is still blocked.
+    pub(super) fn restore_shared_mask(&self) {
+        if self.real_mask.load(Relaxed) != SHARED_MASK {
+            self.set_mask(SHARED_MASK);
+        }
+    }
+
+    /// Counts a call by a fiber that has no worker. True at the end of a run of calls with little between them.
+    pub(super) fn counts_quick_call(&self) -> bool {
+        const RUN: u32 = 32;
+        let ((last, count), now) = (self.quick_calls.get(), arch::ticks());
+        let count = if sys::clock::between(last, now) < monitor::SLICE / 4 { count + 1 } else { 0 };
+        self.quick_calls.set((now, count % RUN));
+        count == RUN
     }
 
     /// The worker that the running fiber is holding up, and the turn. The monitor may end it at any time.

@@ -24,8 +24,8 @@ use alloc::vec::Vec;
 
 pub use carrier::Carrier;
 pub use park::{
-    exit, give_worker_away, interrupt, park, schedule_new, spend_budget, wake, wake_all, wake_from_worker,
-    yield_now,
+    exit, give_worker_away, interrupt, park, schedule_new, spend_budget, vacate_carrier, wake, wake_all,
+    wake_from_worker, yield_now,
 };
 pub use worker::{Counters, Worker};
 
@@ -101,7 +101,7 @@ impl Scheduler {
         &self.workers
     }
 
-    /// Starts the monitor and one carrier, which inherit the caller's rights. The caller becomes a member.
+    /// Starts the monitor and two carriers, which inherit the caller's rights. The caller becomes a member.
     pub fn start(&'static self, parent: &Carrier, cpus: usize) -> Result<()> {
         self.is_in_use.store(true, SeqCst);
         self.is_stopping.store(false, SeqCst);
@@ -109,10 +109,11 @@ impl Scheduler {
         self.idle.store(self.workers.len() as u32, Relaxed);
         let opened = self.workers.iter().try_for_each(Worker::open);
         opened.and_then(|()| monitor::start(self, parent, cpus)).inspect_err(|_| self.close())?;
-        self.hire(parent).inspect_err(|_| self.leave())?;
-// The first worker watches for the process's signals, so it must run even with no fiber.
-self.workers[0].rouse();
-Ok(())
+        // One carrier for the first worker, and a spare.
+        self.hire(parent).and_then(|()| self.hire(parent)).inspect_err(|_| self.leave())?;
+        // The first worker watches for the process's signals, so it must run even with no fiber.
+        self.workers[0].rouse();
+        Ok(())
     }
 
     fn close(&'static self) {

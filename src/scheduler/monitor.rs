@@ -6,8 +6,8 @@ use alloc::vec::Vec;
 
 use super::carrier::{Carrier, Role};
 use super::staff::Job;
-use super::{Scheduler, Worker};
-use crate::fiber::{Flag, stacks};
+use super::{Scheduler, Worker, park};
+use crate::fiber::{Fiber, Flag, attention, registry, stacks};
 use crate::log;
 use crate::sync::{AtomicBool, AtomicI32, AtomicU32, Relaxed, SeqCst};
 use crate::sys::clock::{self, Clock, MICROSECOND, MILLISECOND, SECOND};
@@ -177,12 +177,17 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
     scheduler.close();
 }
 
-/// False if the system has no more threads to give.
+/// False if the system has no more threads to give. The fibers then take turns on those there are.
 fn fill_vacancies(scheduler: &'static Scheduler, monitor: &Carrier) -> bool {
     while scheduler.has_vacancy() {
         if scheduler.hire(monitor).is_err() {
             // The workers that do have a carrier must steal from those that don't.
             scheduler.workers.iter().for_each(|worker| worker.reactor.tickle());
+            let holds_carrier =
+                |fiber: &&Fiber| fiber.gate.running_on.load(Relaxed) != 0 && !fiber.is(Flag::Bound);
+            registry::with_all(|fibers| {
+                fibers.filter(holds_carrier).for_each(|fiber| park::interrupt(fiber, attention::YIELD))
+            });
             return false;
         }
     }

@@ -57,11 +57,24 @@ pub fn yield_now(fiber: &'static Fiber) -> bool {
 }
 
 /// Yields if the fiber's calls have not blocked for so long that the monitor would soon step in.
+/// A fiber that has lost its worker goes back once it makes such calls in quick succession.
 #[inline]
 pub fn spend_budget(fiber: &'static Fiber) {
-    if fiber.carrier().worker().is_some()
-        && clock::since(fiber.cpu.switched_at.load(Relaxed)) > monitor::SLICE / 2
-    {
+    let carrier = fiber.carrier();
+    if carrier.worker().is_some() {
+        if clock::since(fiber.cpu.switched_at.load(Relaxed)) > monitor::SLICE / 2 {
+            fiber.suspend(Suspend::Yield);
+        }
+    } else if !fiber.is(Flag::Bound) && carrier.counts_quick_call() {
+        fiber.clear(Flag::Hog);
+        fiber.suspend(Suspend::Yield);
+    }
+}
+
+/// Frees the running fiber's carrier for other work, unless it is bound.
+pub fn vacate_carrier(fiber: &'static Fiber) {
+    if !fiber.is(Flag::Bound) {
+        fiber.carrier().restore_shared_mask();
         fiber.suspend(Suspend::Yield);
     }
 }

@@ -5,7 +5,6 @@
 
 use corosensei::stack::StackPointer;
 
-use super::carrier::SHARED_MASK;
 use super::staff::Job;
 use super::{Carrier, park};
 use crate::arch::float::Environment;
@@ -111,10 +110,7 @@ pub fn ring_if_home(carrier: &Carrier) -> bool {
 #[inline]
 pub fn go_home(fiber: &'static Fiber) {
     if is_away(fiber) {
-        // A handler's entry may have left every signal blocked on this carrier.
-        if fiber.carrier().real_mask.load(Relaxed) != SHARED_MASK {
-            fiber.carrier().set_mask(SHARED_MASK);
-        }
+        fiber.carrier().restore_shared_mask();
         fiber.suspend(Suspend::GoHome);
         fiber.set(Flag::Bound);
         // Takes the signal that called it back, and brings the kernel's mask up to date.

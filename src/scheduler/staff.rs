@@ -109,8 +109,8 @@ impl Scheduler {
     /// Starts a carrier from `parent`, the caller, which has no more rights than any member.
     pub(super) fn hire(&'static self, parent: &Carrier) -> Result<()> {
         let mut roster = self.staff.0.lock();
-roster.employed += 1;
-let job = roster.vacancies.pop_front();
+        roster.employed += 1;
+        let job = roster.vacancies.pop_front();
         drop(roster);
         let hired = parent.spawn(Role::Staff(self, job)).map(drop);
         if let Err(error) = hired {

@@ -6,7 +6,7 @@ use super::actions::{self, Action};
 use super::{alt_stack, binding, mask, process};
 use crate::arch::signal_frame::{self, Interrupted, SignalInfo};
 use crate::fiber::{Fiber, Flag, attention};
-use crate::scheduler::roaming;
+use crate::scheduler::{self, roaming};
 use crate::sync::{Relaxed, SeqCst};
 use crate::sys::signals::{self, ALL, FAULTS, KICK, bit};
 use crate::sys::{self, Errno, user};
@@ -35,6 +35,7 @@ pub(super) fn settle(fiber: &'static Fiber) -> bool {
     if demands & attention::UNBIND != 0 {
         binding::unbind(fiber);
     }
+    fiber.demand(demands & attention::YIELD);
     if demands & attention::BIND != 0 {
         if roaming::is_away(fiber) { fiber.demand(attention::BIND) } else { binding::bind(fiber) }
     }
@@ -64,6 +65,10 @@ pub fn is_handler_due(fiber: &'static Fiber) -> bool {
     loop {
         if fiber.gate.attention.load(SeqCst) & attention::BIND != 0 {
             roaming::go_home(fiber);
+        }
+        if fiber.gate.attention.load(SeqCst) & attention::YIELD != 0 {
+            fiber.gate.attention.fetch_and(!attention::YIELD, SeqCst);
+            scheduler::vacate_carrier(fiber);
         }
         if settle(fiber) {
             return true;

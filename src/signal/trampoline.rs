@@ -88,7 +88,7 @@ fn attend(fiber: &'static Fiber, context: &mut Context) {
             if let Some(due) = delivery::take_due(fiber) {
                 due.deliver(fiber, Interrupted::ByKernel(context));
             }
-        } else if roaming::is_away(fiber) && fiber.needs_attention() {
+        } else if fiber.gate.attention.load(SeqCst) & (attention::BIND | attention::YIELD) != 0 {
             // It cannot leave this carrier from the carrier's own stack, so it does so in an empty handler.
             extern "C" fn nothing() {}
             let due = Due { info: SignalInfo::new(0, 0, 0, 0), action: Action::calling(nothing) };

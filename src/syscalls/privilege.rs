@@ -4,11 +4,10 @@ use libc::*;
 
 use super::{Call, identity};
 use crate::fiber::{Flag, NAME_SIZE, registry};
-use crate::scheduler::{Carrier, credentials, roaming};
+use crate::scheduler::{credentials, roaming};
 use crate::signal::binding;
 use crate::sync::Relaxed;
-use crate::sys::clock::MILLISECOND;
-use crate::sys::{self, Result, Sysno, user};
+use crate::sys::{Result, Sysno, user};
 use crate::thread;
 
 fn diverged(call: &Call) -> Result<usize> {
@@ -43,10 +42,8 @@ pub fn confine(call: &mut Call) -> Result<usize> {
 
 pub fn unshare(call: &mut Call) -> Result<usize> {
     thread::diverge(call.fiber, call.name());
-    // Some namespaces need a process with one thread, and the last fiber to leave has stopped the workers.
-    sys::await_briefly(100 * MILLISECOND, || {
-        registry::count() > 1 || (Carrier::count() == 1 && sys::has_one_thread())
-    });
+    // Some namespaces need a process with one thread.
+    thread::shed_workers(call.fiber);
     let result = call.forward()?;
     if call.is(Sysno::unshare) && call.int(0) & CLONE_FILES != 0 && registry::count() > 1 {
         call.fiber.set(Flag::PrivateFiles);

@@ -118,17 +118,22 @@ pub fn write_if_name(call: &Call, buffers: Buffers) -> Result<usize> {
     Ok(written)
 }
 
-fn lists_own_descriptors(directory: i32) -> bool {
+/// Whether `directory` is one of these under the process's own in `/proc`.
+fn is_own(directory: i32, names: &[&str]) -> bool {
     let target =
         rustix::fs::readlink(format!("/proc/thread-self/fd/{directory}"), Vec::new()).unwrap_or_default();
     let rest = target.to_str().ok().and_then(|path| path.strip_prefix(&format!("/proc/{}/", sys::getpid())));
-    rest.is_some_and(|rest| matches!(rest.rsplit('/').next(), Some("fd" | "fdinfo")))
+    rest.and_then(|rest| rest.rsplit('/').next()).is_some_and(|last| names.contains(&last))
 }
 
 pub fn list(call: &mut Call) -> Result<usize> {
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;
     let address = call.arguments[1];
+    // This is how a program finds out that its other threads have gone.
+    if registry::count() == 1 && call.fiber.worker().is_some() && is_own(call.int(0), &["task"]) {
+        crate::thread::shed_workers(call.fiber);
+    }
     loop {
         let filled = call.forward()?;
         // SAFETY: the kernel has just written this much there.
@@ -141,7 +146,7 @@ pub fn list(call: &mut Call) -> Result<usize> {
                 .and_then(|name| core::ffi::CStr::from_bytes_until_nul(name).ok())
                 .ok_or(Errno::EIO)?;
             let is_hidden = name.to_str().ok().and_then(number).is_some_and(own_fd::is_hidden)
-                && *is_fd_directory.get_or_insert_with(|| lists_own_descriptors(call.int(0)));
+                && *is_fd_directory.get_or_insert_with(|| is_own(call.int(0), &["fd", "fdinfo"]));
             read = entry.end;
             if !is_hidden {
                 if kept != entry.start {

@@ -84,12 +84,10 @@ pub fn to_thread(call: &mut Call) -> Result<usize> {
     let pid = sys::getpid();
     let id_at = usize::from(!call.is(Sysno::tkill));
     let (id, signal) = (call.int(id_at), call.int(id_at + 1));
-    if (id_at == 1 && call.int(0) != pid) || !(0..=LAST).contains(&signal) {
-        return if registry::peek(id).is_some() && call.int(0) == pid {
-            Err(Errno::EINVAL)
-        } else {
-            call.forward()
-        };
+    if id_at == 1 && call.int(0) != pid {
+        return call.forward_with(id_at, crate::thread::foreign_tid(call.int(0), id) as usize);
+    } else if !(0..=LAST).contains(&signal) {
+        return if registry::peek(id).is_some() { Err(Errno::EINVAL) } else { call.forward() };
     }
     let info = if call.is(Sysno::rt_tgsigqueueinfo) {
         let mut info = user::read::<SignalInfo>(call.arguments[3])?;

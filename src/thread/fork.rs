@@ -5,11 +5,22 @@ use crate::futex;
 use crate::io::{self, IoManager, lifecycle};
 use crate::scheduler;
 use crate::signal::{self, actions, binding, mask};
-use crate::sync::{Alone, Relaxed};
+use crate::sync::{Alone, AtomicI32, Relaxed};
 use crate::sys::signals::ALL;
 use crate::sys::{self, Errno, Result, Sysno, heap, own_fd, syscall};
 
 use super::CloneArguments;
+
+/// The process, the id and the kernel thread of the thread that forked this process.
+static MAKER: [AtomicI32; 3] = [const { AtomicI32::new(0) }; 3];
+
+/// The kernel thread of a thread in another process. Only that of the one that made this process is known.
+pub fn foreign_tid(pid: i32, id: i32) -> i32 {
+    match MAKER.each_ref().map(|slot| slot.load(Relaxed)) {
+        [maker_pid, maker_id, tid] if (maker_pid, maker_id) == (pid, id) => tid,
+        _ => id,
+    }
+}
 
 /// A child belongs to the kernel thread that made it: that thread's exit sends its
 /// `PR_SET_PDEATHSIG`, and its `SIGCHLD` goes there first. So the running fiber is bound.
@@ -39,6 +50,7 @@ pub fn fork(
 ) -> Result<usize> {
     become_parent(fiber);
     mask::set_real(fiber, ALL)?;
+    let maker = [sys::getpid(), fiber.id(), fiber.carrier().tid()];
 
     lifecycle::share_all();
     let result = {
@@ -55,10 +67,13 @@ pub fn fork(
     };
     lifecycle::share_all();
     if result == Ok(0) {
+        MAKER.iter().zip(maker).for_each(|(slot, value)| slot.store(value, Relaxed));
         // SAFETY: this is the child, and the locks are free again.
         let alone = unsafe { Alone::new() };
         become_main(&alone, fiber, arguments);
         in_child(&alone);
+    } else if result.is_err() {
+        check_children(fiber);
     }
     // Opens the mask again.
     fiber.demand(attention::RECORDED);

@@ -6,15 +6,16 @@ pub mod rseq;
 mod spawn;
 
 pub use exit::{JOIN_KEY_BIT, exit};
-pub use fork::{become_parent, check_children, fork};
+pub use fork::{become_parent, check_children, foreign_tid, fork};
 pub use spawn::{Birth, CloneArguments, Placement, spawn};
 
-use crate::fiber::{Fiber, Flag};
+use crate::fiber::{Fiber, Flag, registry};
 use crate::io::IoManager;
 use crate::log;
-use crate::scheduler::{Worker, roaming};
+use crate::scheduler::{Carrier, Worker, roaming};
 use crate::signal::binding;
-use crate::sys::Sysno;
+use crate::sys::clock::MILLISECOND;
+use crate::sys::{self, Sysno};
 
 /// A thread that has diverged gets workers of its own only once it has shown that it makes many threads.
 const THREADS_WORTH_WORKERS: u32 = 8;
@@ -27,6 +28,15 @@ pub fn diverge(fiber: &'static Fiber, by: Sysno) {
     fiber.clear(Flag::Diverged);
     fiber.leave_scheduler();
     fiber.streak.set(0);
+}
+
+/// If the running fiber is the program's only thread, stops the workers, so that the kernel agrees.
+pub fn shed_workers(fiber: &'static Fiber) {
+    if registry::count() == 1 {
+        binding::bind(fiber);
+        fiber.leave_scheduler();
+        sys::await_briefly(100 * MILLISECOND, || Carrier::count() == 1 && sys::has_one_thread());
+    }
 }
 
 /// A worker that has all that a new thread inherits from `parent`, unless it must have its own kernel thread.

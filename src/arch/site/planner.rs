@@ -13,6 +13,10 @@ pub struct NoRoom(pub usize);
 /// glibc's signal return. Unwinders know it by these bytes, and its unwind data starts a byte early.
 const SIGNAL_RETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 
+/// `mov rax, rdi; mov rdi, rsi`, with which only `syscall(2)` begins.
+const NUMBER_FROM_ARGUMENT: [u8; 6] = [0x48, 0x89, 0xf8, 0x48, 0x89, 0xf7];
+const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Syscall,
@@ -56,7 +60,8 @@ pub fn plan(code: &[u8], address: usize, is_needed: impl Fn(u32) -> bool) -> Res
     let mut instruction = Instruction::default();
     let mut decoded = Vec::with_capacity(code.len() / 3);
     let mut targets = Vec::new();
-    let mut traits = Traits::default();
+    let is_raw = code.strip_prefix(&ENDBR64).unwrap_or(code).starts_with(&NUMBER_FROM_ARGUMENT);
+    let mut traits = Traits { is_raw, ..Traits::default() };
     let mut padding_from = None;
     while decoder.can_decode() {
         decoder.decode_out(&mut instruction);
