@@ -273,7 +273,7 @@ impl Carrier {
         *now = arch::ticks();
         let run = fiber.cpu.end_run(*now, (!has_worker).then(|| self.tid()));
         fiber.last_run.store(run.min(u32::MAX.into()) as u32, Relaxed);
-        if !has_worker && run < monitor::SLICE {
+        if run < monitor::SLICE {
             fiber.clear(Flag::Hog);
         }
         (why, has_worker)

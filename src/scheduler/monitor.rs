@@ -23,6 +23,7 @@ const CALM_AFTER: u64 = SECOND;
 /// How long a carrier that is not running may be thought to be only waiting for a CPU.
 const PATIENCE: u64 = 10 * MILLISECOND;
 const DOZE_AFTER: u64 = 10 * MILLISECOND;
+const MOST_CROWDING: u64 = 8;
 const MOST_SPILLED: usize = 64;
 
 #[derive(Default)]
@@ -75,16 +76,43 @@ enum Verdict {
     Undecided,
 }
 
-fn judge(first: Sample, last: Sample, cpus: u64) -> Verdict {
+/// `rivals` are the fibers that are computing off the workers. The more there are, the longer one more
+/// may run, or work that takes just over a slice would end up with a kernel thread for each fiber.
+fn judge(first: Sample, last: Sample, cpus: u64, rivals: u64) -> Verdict {
+    let crowding = (rivals / cpus).min(MOST_CROWDING);
     let wall = last.wall - first.wall;
     let own = last.carrier.saturating_sub(first.carrier);
     let has_free_cpu = 2 * last.process.saturating_sub(first.process) < wall * (2 * cpus - 1);
-    if own >= SLICE / 4 {
+    if own >= SLICE / 4 + crowding * SLICE {
         Verdict::Computing
-    } else if wall >= PATIENCE || (wall >= CLOSE_WATCH && own == 0 && has_free_cpu) {
+    } else if wall >= PATIENCE * (1 + crowding) || (wall >= CLOSE_WATCH && own == 0 && has_free_cpu) {
         Verdict::Blocked
     } else {
         Verdict::Undecided
+    }
+}
+
+/// The fibers that the monitor took off the workers, and that have not yet come back.
+#[derive(Default)]
+struct Outcasts {
+    /// Each with the start of its run, and whether it was computing.
+    fibers: Vec<(&'static Fiber, u64, bool)>,
+    last_return: u64,
+}
+
+impl Outcasts {
+    fn add(&mut self, fiber: &'static Fiber, is_computing: bool) {
+        self.fibers.push((fiber, fiber.cpu.switched_at.load(Relaxed), is_computing));
+    }
+
+    /// Forgets those that are back, and counts the rest that compute.
+    fn computing(&mut self, now: u64) -> u64 {
+        let before = self.fibers.len();
+        self.fibers.retain(|(fiber, start, _)| fiber.cpu.switched_at.load(Relaxed) == *start);
+        if self.fibers.len() < before {
+            self.last_return = now;
+        }
+        self.fibers.iter().filter(|(_, _, is_computing)| *is_computing).count() as u64
     }
 }
 
@@ -99,7 +127,7 @@ struct Record {
 
 impl Record {
     /// Returns whether the worker needs a close watch.
-    fn inspect(&mut self, worker: &'static Worker, turn: u64) -> bool {
+    fn inspect(&mut self, worker: &'static Worker, turn: u64, outcasts: &mut Outcasts) -> bool {
         if core::mem::replace(&mut self.turn, turn) != turn {
             self.suspected = None;
         }
@@ -116,7 +144,12 @@ impl Record {
         };
         let scheduler = worker.scheduler();
         let first = *self.suspected.get_or_insert(sample);
-        let verdict = judge(first, sample, scheduler.monitor.cpus.load(Relaxed).into());
+        let verdict = judge(
+            first,
+            sample,
+            scheduler.monitor.cpus.load(Relaxed).into(),
+            outcasts.computing(sample.wall),
+        );
         if verdict == Verdict::Undecided || worker.turn.load(Relaxed) != turn {
             return true;
         }
@@ -127,8 +160,12 @@ impl Record {
         }
         if worker.end_turn(turn) {
             log!(Debug, "thread {} held up worker {}: {verdict:?}", fiber.id(), worker.index);
-            // Two stuck fibers in a row suggest a queue full of them, too many to find one by one.
-            self.spilled = if was_just_stuck { (2 * self.spilled).clamp(1, MOST_SPILLED) } else { 0 };
+            // Several stuck in a row, with none coming back, suggest a queue too full of them to find one by one.
+            let is_epidemic = was_just_stuck
+                && outcasts.fibers.len() >= 3
+                && sample.wall - outcasts.last_return > 5 * PATIENCE;
+            outcasts.add(fiber, verdict == Verdict::Computing);
+            self.spilled = if is_epidemic { (2 * self.spilled).clamp(1, MOST_SPILLED) } else { 0 };
             self.last_taken = Some(turn);
             let spilled = worker.steal(self.spilled);
             worker.hand_off();
@@ -141,6 +178,7 @@ impl Record {
 pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
     let monitor = &scheduler.monitor;
     let mut records: Vec<Record> = alloc::vec![Record::default(); scheduler.workers.len()];
+    let mut outcasts = Outcasts::default();
     let (mut busy_at, mut stuck_at) = (Clock::Monotonic.now(), 0);
     loop {
         let rung = monitor.bell.load(SeqCst);
@@ -154,7 +192,7 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
             if turn != record.turn || !worker.is_idle() {
                 busy_at = now;
             }
-            needs_close_watch |= record.inspect(worker, turn);
+            needs_close_watch |= record.inspect(worker, turn, &mut outcasts);
             if record.last_taken == Some(turn) {
                 stuck_at = now;
             }
@@ -211,7 +249,7 @@ mod tests {
     use super::*;
 
     fn after(wall: u64, carrier: u64, process: u64) -> Verdict {
-        judge(Sample { wall: 0, carrier: 0, process: 0 }, Sample { wall, carrier, process }, 1)
+        judge(Sample { wall: 0, carrier: 0, process: 0 }, Sample { wall, carrier, process }, 1, 0)
     }
 
     #[test]

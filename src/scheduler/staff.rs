@@ -121,6 +121,11 @@ impl Scheduler {
         hired
     }
 
+    /// Whether few enough carriers are at work to start one more without waiting for proof that it is needed.
+    pub(super) fn has_room_for_hog(&self) -> bool {
+        self.staff.0.lock().employed < 4 * self.workers.len()
+    }
+
     pub(super) fn has_vacancy(&self) -> bool {
         !self.staff.0.lock().vacancies.is_empty()
     }

@@ -240,7 +240,7 @@ impl Worker {
             was_tied = fiber.is(Flag::Tied);
             fiber.set_worker(Some(self));
             bump(&self.counters.switches, 1);
-            let is_hog = fiber.is(Flag::Hog);
+            let is_hog = fiber.is(Flag::Hog) && scheduler.has_room_for_hog();
             if is_hog {
                 self.hand_off();
             }
