@@ -7,6 +7,9 @@ pub use core::sync::atomic::{
     AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
 };
 
+/// For the statics of files that `models/` includes, since loom cannot make an atomic in a constant.
+pub use core::sync::atomic::{AtomicBool as StaticBool, AtomicI32 as StaticI32, AtomicU32 as StaticU32};
+
 pub type MutexGuard<'a, T> = rustix_futex_sync::MutexGuard<'a, T>;
 
 /// A mutex that the child of a `fork` can replace. All zeros is the unlocked state.

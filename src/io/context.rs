@@ -9,7 +9,7 @@ use super::Kind;
 use super::event_loop::EventLoop;
 use super::waiter::{ByLink, RECHECK, Waiter};
 use crate::scheduler::{self, Worker};
-use crate::sync::{Acquire, AtomicBool, AtomicU32, Mutex, Relaxed, SeqCst};
+use crate::sync::{Acquire, AtomicBool, AtomicU32, Mutex, Relaxed, SeqCst, StaticU32};
 use crate::sys::table::{Table, Zeroable};
 use crate::sys::{Errno, Result};
 
@@ -26,7 +26,7 @@ const MOVE_AFTER: u8 = 16;
 
 pub(super) static CONTEXTS: Table<FdContext> = Table::empty();
 /// Advances whenever another process may have come to share every open file.
-pub(super) static SHARING_EPOCH: AtomicU32 = AtomicU32::new(1);
+pub(super) static SHARING_EPOCH: StaticU32 = StaticU32::new(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -64,6 +64,12 @@ pub(super) struct Facts {
     pub timeouts: [u64; 2],
 }
 
+impl Default for Facts {
+    fn default() -> Self {
+        Self::UNKNOWN
+    }
+}
+
 impl Facts {
     pub const UNKNOWN: Self = Self {
         kind: Kind::Unknown,
@@ -85,6 +91,7 @@ impl Facts {
     }
 }
 
+#[derive(Default)]
 pub(super) struct State {
     pub facts: Facts,
     /// Tells this file's events and calls from those of earlier files with the same number.
@@ -99,6 +106,7 @@ pub(super) struct State {
     pub takers: [LinkedList<ByLink>; 2],
 }
 
+#[derive(Default)]
 #[repr(align(64))]
 pub struct FdContext {
     /// For each `Event`: twice the number of edges, plus `DRAINED` if it was found not ready since the last.

@@ -6,12 +6,12 @@ use super::waiter::Waiter;
 use super::{Descriptor, IoManager, Kind, cancel_all};
 use crate::fiber::Fiber;
 use crate::scheduler::Worker;
-use crate::sync::{Acquire, AtomicBool, AtomicI32, SeqCst};
+use crate::sync::{Acquire, SeqCst, StaticBool, StaticI32};
 use crate::sys::clock::MILLISECOND;
 use crate::sys::{self, Result, own_fd};
 
-static HIGHEST_SEEN: AtomicI32 = AtomicI32::new(0);
-static HAS_SIGNALFDS: AtomicBool = AtomicBool::new(false);
+static HIGHEST_SEEN: StaticI32 = StaticI32::new(0);
+static HAS_SIGNALFDS: StaticBool = StaticBool::new(false);
 
 /// Read before the call that makes a file, since a `fork` may come before `made` does.
 #[derive(Clone, Copy)]

@@ -210,7 +210,7 @@ impl Carrier {
     /// The worker that the running fiber is holding up, and the turn. The monitor may end it at any time.
     #[inline]
     pub(super) fn turn(&self) -> Option<(&'static Worker, u64)> {
-        self.turn.get().filter(|(worker, turn)| worker.turn.load(Relaxed) == *turn)
+        self.turn.get().filter(|(worker, turn)| worker.turn.current() == *turn)
     }
 
     #[inline]
@@ -268,7 +268,7 @@ impl Carrier {
         }
         // SAFETY: the fiber came from a run queue or a mailbox, which hold it only while nobody runs it.
         let why = unsafe { fiber.resume(float) };
-        let has_worker = self.turn.get().is_some_and(|(worker, turn)| worker.end_turn(turn));
+        let has_worker = self.turn.get().is_some_and(|(worker, turn)| worker.turn.end(turn));
         self.put_down(fiber);
         *now = arch::ticks();
         let run = fiber.cpu.end_run(*now, (!has_worker).then(|| self.tid()));

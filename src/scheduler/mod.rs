@@ -7,16 +7,20 @@
 //! No wake-up is lost, for three reasons:
 //! - A fiber is queued by exactly one waker (see `ParkState`).
 //! - A worker falls asleep under its queue's lock, so whoever adds a fiber afterwards sees that, and
-//!   tickles it. Stealing only spreads the load: a fiber that is not stolen is run by its own worker.
-//! - A worker that is awake has an awake monitor, so no fiber can hold up a queue for long.
+//!   tickles it (see `Inbox`).
+//!   Stealing only spreads the load: a fiber that is not stolen is run by its own worker.
+//! - A worker that is awake has an awake monitor, so no fiber can hold up a queue for long (see `Bell`).
 
+mod bell;
 pub mod carrier;
 pub mod credentials;
+mod inbox;
 mod monitor;
 mod park;
 mod queue;
 pub mod roaming;
 mod staff;
+mod turn;
 mod worker;
 
 use alloc::boxed::Box;
@@ -53,7 +57,7 @@ pub trait Reactor: Sync {
 /// scheduler can be started again.
 pub struct Scheduler {
     workers: Box<[Worker]>,
-    /// How many workers are asleep or have no carrier yet.
+    /// How many workers are asleep or have no carrier yet. Only a hint: it lags each change.
     idle: AtomicU32,
     next_worker: AtomicUsize,
     /// The fibers that use it. The last to leave stops it.
@@ -130,7 +134,7 @@ impl Scheduler {
     pub fn leave(&self) {
         if self.members.fetch_sub(1, SeqCst) == 1 {
             self.is_stopping.store(true, SeqCst);
-            self.monitor.wake();
+            self.monitor.bell.ring();
         }
     }
 

@@ -4,12 +4,13 @@
 
 use alloc::vec::Vec;
 
+use super::bell::Bell;
 use super::carrier::{Carrier, Role};
 use super::staff::Job;
 use super::{Scheduler, Worker, park};
 use crate::fiber::{Fiber, Flag, attention, registry, stacks};
 use crate::log;
-use crate::sync::{AtomicBool, AtomicI32, AtomicU32, Relaxed, SeqCst};
+use crate::sync::{AtomicI32, AtomicU32, Relaxed, SeqCst};
 use crate::sys::clock::{self, Clock, MICROSECOND, MILLISECOND, SECOND};
 use crate::sys::{self, Result, heap};
 
@@ -27,26 +28,12 @@ const MOST_SPILLED: usize = 64;
 
 #[derive(Default)]
 pub struct Monitor {
-    bell: AtomicU32,
-    is_dozing: AtomicBool,
+    pub bell: Bell,
     tid: AtomicI32,
     cpus: AtomicU32,
 }
 
 impl Monitor {
-    pub fn wake(&self) {
-        self.bell.fetch_add(1, SeqCst);
-        sys::wake_sleeper(&self.bell);
-    }
-
-    /// Called by a worker after it has marked itself awake. Pairs with the last look in `doze`.
-    #[inline]
-    pub fn keep_watch(&self) {
-        if self.is_dozing.load(SeqCst) && self.is_dozing.swap(false, SeqCst) {
-            self.wake();
-        }
-    }
-
     pub fn tid(&self) -> i32 {
         self.tid.load(Relaxed)
     }
@@ -117,7 +104,7 @@ impl Record {
         let scheduler = worker.scheduler();
         let first = *self.suspected.get_or_insert(sample);
         let verdict = judge(first, sample, scheduler.monitor.cpus.load(Relaxed).into());
-        if verdict == Verdict::Undecided || worker.turn.load(Relaxed) != turn {
+        if verdict == Verdict::Undecided || worker.turn.current() != turn {
             return true;
         }
         let computed = if verdict == Verdict::Computing { held_for } else { 0 };
@@ -125,7 +112,7 @@ impl Record {
         if verdict == Verdict::Computing {
             fiber.set(Flag::Hog);
         }
-        if worker.end_turn(turn) {
+        if worker.turn.end(turn) {
             log!(Debug, "thread {} held up worker {}: {verdict:?}", fiber.id(), worker.index);
             // Two stuck fibers in a row suggest a queue full of them, too many to find one by one.
             self.spilled = if was_just_stuck { (2 * self.spilled).clamp(1, MOST_SPILLED) } else { 0 };
@@ -143,14 +130,14 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
     let mut records: Vec<Record> = alloc::vec![Record::default(); scheduler.workers.len()];
     let (mut busy_at, mut stuck_at) = (Clock::Monotonic.now(), 0);
     loop {
-        let rung = monitor.bell.load(SeqCst);
+        let rung = monitor.bell.rings();
         if scheduler.is_stopping.load(SeqCst) {
             break;
         }
         let now = Clock::Monotonic.now();
         let mut needs_close_watch = false;
         for (worker, record) in scheduler.workers.iter().zip(&mut records) {
-            let turn = worker.turn.load(SeqCst);
+            let turn = worker.turn.current();
             if turn != record.turn || !worker.is_idle() {
                 busy_at = now;
             }
@@ -162,10 +149,10 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
         if !fill_vacancies(scheduler, carrier) {
             sys::sleep_on(&AtomicU32::new(0), 0, Some(CALM_WATCH));
         } else if needs_close_watch {
-            sys::sleep_on(&monitor.bell, rung, Some(CLOSE_WATCH));
+            monitor.bell.nap(rung, CLOSE_WATCH);
         } else if now - busy_at < DOZE_AFTER {
             let interval = if now - stuck_at < CALM_AFTER { ALERT_WATCH } else { CALM_WATCH };
-            sys::sleep_on(&monitor.bell, rung, Some(interval));
+            monitor.bell.nap(rung, interval);
         } else {
             doze(scheduler, rung);
         }
@@ -198,12 +185,7 @@ fn doze(scheduler: &Scheduler, rung: u32) {
     if stacks::trim(stacks::WARM_WHEN_IDLE) {
         heap::trim();
     }
-    let monitor = &scheduler.monitor;
-    monitor.is_dozing.store(true, SeqCst);
-    if scheduler.workers.iter().all(Worker::is_idle) {
-        sys::sleep_on(&monitor.bell, rung, None);
-    }
-    monitor.is_dozing.store(false, SeqCst);
+    scheduler.monitor.bell.doze(rung, || scheduler.workers.iter().all(Worker::is_idle));
 }
 
 #[cfg(test)]

@@ -85,7 +85,7 @@ pub fn give_worker_away(fiber: &Fiber) {
     if let Some((worker, turn)) = carrier.turn() {
         let so_far = fiber.cpu.current_run(arch::ticks(), None);
         fiber.cpu.follow_carrier(clock::cpu_time(Some(carrier.tid())).unwrap_or(0).saturating_sub(so_far));
-        if worker.end_turn(turn) {
+        if worker.turn.end(turn) {
             worker.hand_off();
         }
     }

@@ -102,7 +102,7 @@ impl Scheduler {
         } else {
             roster.vacancies.push_back(job);
             drop(roster);
-            self.monitor.wake();
+            self.monitor.bell.ring();
         }
     }
 

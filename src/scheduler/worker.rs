@@ -3,16 +3,15 @@
 use smallvec::SmallVec;
 
 use super::carrier::Carrier;
+use super::inbox::{ASLEEP, AWAKE, Inbox};
 use super::queue::{Place, RunQueue};
 use super::staff::Job;
+use super::turn::Turn;
 use super::{Reactor, Scheduler, park};
 use crate::arch;
 use crate::arch::float::Environment;
 use crate::fiber::{Fiber, Flag, Suspend};
-use crate::sync::{
-    AcqRel, Acquire, AtomicI32, AtomicRef, AtomicU8, AtomicU64, AtomicUsize, Mutex, MutexGuard, Relaxed,
-    Release, SeqCst, bump,
-};
+use crate::sync::{AtomicI32, AtomicRef, AtomicU64, Mutex, Relaxed, SeqCst, bump};
 use crate::sys::Result;
 use crate::sys::clock::{self, Clock, Deadline, MICROSECOND};
 use crate::timer::{TimerId, TimerManager};
@@ -21,10 +20,6 @@ use crate::timer::{TimerId, TimerManager};
 const POLL_INTERVAL: u64 = 200 * MICROSECOND;
 /// A fiber that would wait longer than this is worth waking another worker for.
 pub(super) const WORTH_HELP: u64 = 25 * MICROSECOND;
-
-const AWAKE: u8 = 0;
-const ASLEEP: u8 = 1;
-const UNSTAFFED: u8 = 2;
 
 /// Totals since the start. Only the worker's carrier writes them, except `hand_offs`.
 #[derive(Default)]
@@ -38,13 +33,8 @@ pub struct Counters {
 
 #[repr(align(128))]
 pub struct Worker {
-    queue: Mutex<RunQueue>,
-    /// The queue's `runnable`, for those who only need a hint.
-    pub backlog: AtomicUsize,
-    /// Changed only under the queue's lock.
-    pub rest: AtomicU8,
-    /// Odd while a fiber runs. Whoever makes it even again has the worker.
-    pub turn: AtomicU64,
+    pub inbox: Inbox,
+    pub turn: Turn,
     pub(super) running: AtomicRef<Fiber>,
     pub carrier_tid: AtomicI32,
     /// In ticks.
@@ -59,10 +49,8 @@ pub struct Worker {
 impl Worker {
     pub(super) fn new(index: usize, reactor: &'static dyn Reactor) -> Self {
         Self {
-            queue: Mutex::default(),
-            backlog: AtomicUsize::new(0),
-            rest: AtomicU8::new(UNSTAFFED),
-            turn: AtomicU64::new(0),
+            inbox: Inbox::default(),
+            turn: Turn::default(),
             running: AtomicRef::none(),
             carrier_tid: AtomicI32::new(0),
             polled_at: AtomicU64::new(0),
@@ -75,7 +63,7 @@ impl Worker {
     }
 
     pub(super) fn open(&'static self) -> Result<()> {
-        self.rest.store(UNSTAFFED, SeqCst);
+        self.inbox.reopen();
         self.reactor.open()
     }
 
@@ -86,12 +74,12 @@ impl Worker {
 
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.rest.load(SeqCst) != AWAKE
+        self.inbox.is_idle()
     }
 
     #[inline]
     pub(super) fn has_backlog(&self) -> bool {
-        self.backlog.load(Relaxed) != 0
+        self.inbox.backlog() != 0
     }
 
     #[inline]
@@ -102,64 +90,45 @@ impl Worker {
     /// Queues a fiber, and wakes the worker if it sleeps. Any thread may call it.
     #[inline]
     pub(super) fn push(&'static self, fiber: &'static Fiber, place: Place) {
-        let mut queue = self.queue.lock();
-        queue.push(fiber, place);
-        self.unlock_and_rouse(queue);
+        self.edit_and_rouse(|queue| queue.push(fiber, place));
     }
 
     /// Queues a fiber from the worker's own loop, which needs no waking.
     #[inline]
     pub(super) fn push_from_loop(&self, fiber: &'static Fiber) {
-        let mut queue = self.queue.lock();
-        queue.push(fiber, Place::Last);
-        self.backlog.store(queue.runnable(), Relaxed);
+        self.inbox.edit(|queue| queue.push(fiber, Place::Last));
     }
 
     /// Makes the worker go round its loop. Any thread may call it.
     pub fn rouse(&'static self) {
-        self.unlock_and_rouse(self.queue.lock());
+        self.edit_and_rouse(|_| ());
     }
 
     #[inline]
-    fn unlock_and_rouse(&'static self, queue: MutexGuard<RunQueue>) {
-        self.backlog.store(queue.runnable(), Relaxed);
-        let rest = self.stop_resting(&queue);
-        drop(queue);
-        match rest {
+    fn edit_and_rouse(&'static self, change: impl FnOnce(&mut RunQueue)) {
+        match self.stop_resting(change) {
+            AWAKE => {}
             ASLEEP => self.reactor.tickle(),
-            UNSTAFFED => self.scheduler().employ(Job::Worker(self)),
-            _ => {}
+            _ => self.scheduler().employ(Job::Worker(self)),
         }
     }
 
     #[inline]
-    fn stop_resting(&self, _locked: &RunQueue) -> u8 {
-        let rest = self.rest.load(Relaxed);
+    fn stop_resting(&self, change: impl FnOnce(&mut RunQueue)) -> u8 {
+        let rest = self.inbox.edit_and_wake(change);
         if rest != AWAKE {
-            self.rest.store(AWAKE, SeqCst);
             self.scheduler().idle.fetch_sub(1, Relaxed);
         }
         rest
     }
 
     pub(super) fn steal(&self, most: usize) -> SmallVec<[&'static Fiber; 32]> {
-        let mut queue = self.queue.lock();
-        let stolen = queue.steal(most).collect();
-        self.backlog.store(queue.runnable(), Relaxed);
-        stolen
+        self.inbox.edit(|queue| queue.steal(most).collect())
     }
 
     /// Lets the next tied fiber run, after one that ended its run on another carrier.
     pub fn end_tied_run(&'static self) {
-        let mut queue = self.queue.lock();
-        queue.end_tied_run();
-        self.unlock_and_rouse(queue);
-    }
-
-    /// Takes the worker from the fiber whose turn this is. False if the turn is over.
-    #[inline]
-    pub(super) fn end_turn(&self, turn: u64) -> bool {
-        self.turn.compare_exchange(turn, turn + 1, AcqRel, Acquire).is_ok()
+        self.edit_and_rouse(RunQueue::end_tied_run);
     }
 
     /// Gives the worker, which the caller has taken, to another carrier.
@@ -195,7 +164,7 @@ impl Worker {
     pub(super) fn work(&'static self, carrier: &'static Carrier) {
         let scheduler = self.scheduler();
         self.carrier_tid.store(carrier.tid(), Relaxed);
-        scheduler.monitor.keep_watch();
+        scheduler.monitor.bell.ring_if_dozing();
         let mut float = Environment::read();
         let mut now = arch::ticks();
         let mut busy_since = now;
@@ -204,11 +173,11 @@ impl Worker {
         // Events wait in the kernel until the fibers of the last batch have run, while their data is cached.
         let mut left_in_batch = 0usize;
         loop {
-            left_in_batch = left_in_batch.saturating_sub(1).min(self.backlog.load(Relaxed));
+            left_in_batch = left_in_batch.saturating_sub(1).min(self.inbox.backlog());
             if self.is_poll_due(now) {
                 if left_in_batch == 0 {
                     self.reactor.poll(self);
-                    left_in_batch = self.backlog.load(Relaxed) + 1;
+                    left_in_batch = self.inbox.backlog() + 1;
                 }
                 self.expire_timers();
                 now = self.polled_at.load(Relaxed);
@@ -222,7 +191,7 @@ impl Worker {
                 }
                 now = arch::ticks();
                 busy_since = now;
-                left_in_batch = self.backlog.load(Relaxed) + 1;
+                left_in_batch = self.inbox.backlog() + 1;
                 continue;
             };
             if scheduler.has_idle_worker()
@@ -263,34 +232,32 @@ impl Worker {
 
     /// Whether the backlog is work in itself, and not one partner that `fiber` is about to hand over to.
     fn has_work_to_share(&self, fiber: &Fiber) -> bool {
-        self.backlog.load(Relaxed) > 1 || u64::from(fiber.last_run.load(Relaxed)) > WORTH_HELP
+        self.inbox.backlog() > 1 || u64::from(fiber.last_run.load(Relaxed)) > WORTH_HELP
     }
 
     /// Starts a turn, during which the monitor may take the worker.
     #[inline]
     pub(super) fn begin_turn(&self, fiber: &'static Fiber) -> u64 {
-        let turn = self.turn.load(Relaxed) + 1;
         self.running.set(Some(fiber));
-        self.turn.store(turn, Release);
-        turn
+        self.turn.begin()
     }
 
     #[inline]
     fn next_fiber(&self, yielded: Option<&'static Fiber>, was_tied: bool) -> Option<&'static Fiber> {
-        let mut queue = self.queue.lock();
-        if was_tied {
-            queue.end_tied_run();
-        }
-        if let Some(fiber) = yielded {
-            queue.push(fiber, Place::Last);
-        }
-        let fiber = queue.pop();
-        self.backlog.store(queue.runnable(), Relaxed);
-        if let Some(after_next) = queue.peek(1) {
-            after_next.prefetch();
-            queue.peek(0).inspect(|next| next.prefetch_stack());
-        }
-        fiber
+        self.inbox.edit(|queue| {
+            if was_tied {
+                queue.end_tied_run();
+            }
+            if let Some(fiber) = yielded {
+                queue.push(fiber, Place::Last);
+            }
+            let fiber = queue.pop();
+            if let Some(after_next) = queue.peek(1) {
+                after_next.prefetch();
+                queue.peek(0).inspect(|next| next.prefetch_stack());
+            }
+            fiber
+        })
     }
 
     fn steal_work(&'static self) -> bool {
@@ -305,19 +272,15 @@ impl Worker {
 
     fn idle(&'static self) {
         let scheduler = self.scheduler();
-        let mut queue = self.queue.lock();
-        if queue.runnable() != 0 || scheduler.is_stopping.load(SeqCst) {
+        if scheduler.is_stopping.load(SeqCst) || !self.inbox.try_rest() {
             return;
         }
-        queue.shrink();
-        self.rest.store(ASLEEP, SeqCst);
         scheduler.idle.fetch_add(1, Relaxed);
-        drop(queue);
         // A timer that is added after this look finds the worker asleep, and rouses it.
         let until = self.timers.lock().next(Clock::now);
         self.reactor.idle(self, until);
-        self.stop_resting(&self.queue.lock());
-        scheduler.monitor.keep_watch();
+        self.stop_resting(|_| ());
+        scheduler.monitor.bell.ring_if_dozing();
         self.expire_timers();
     }
 }
