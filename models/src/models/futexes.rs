@@ -1,0 +1,90 @@
+//! The futex table, and a wait in it that a wake, a deadline and a signal race to end.
+
+use super::{explore, join, spawn};
+use crate::fiber::Fiber;
+use crate::futex::{self, ANY_BIT};
+use crate::stand_ins::leak;
+use crate::sync::{Alone, AtomicU32, Relaxed};
+use crate::sys::clock::Deadline;
+use crate::sys::{Errno, Result};
+use crate::{scheduler, signal};
+
+const KEY: usize = 0x1000;
+const OTHER_KEY: usize = 0x2000;
+
+/// Returns how many it woke.
+fn wake(key: usize) -> usize {
+    futex::take(key, 1, ANY_BIT).into_iter().map(|fiber| scheduler::wake(fiber, None)).count()
+}
+
+fn wait(fiber: &'static Fiber, deadline: Option<Deadline>) -> Result<()> {
+    futex::wait(fiber, KEY, ANY_BIT, deadline, || Ok(()))
+}
+
+fn expire(deadline: Deadline, fiber: &Fiber) {
+    deadline.pass();
+    scheduler::wake(fiber, None);
+}
+
+#[test]
+fn no_wake_comes_between_the_check_and_the_wait() {
+    explore(3, || {
+        futex::after_fork(&Alone);
+        let word = leak(AtomicU32::new(0));
+        let waiters = [Fiber::shared(), Fiber::shared()].map(|fiber| {
+            let check = || if word.load(Relaxed) == 0 { Ok(()) } else { Err(Errno::EAGAIN) };
+            spawn(move || futex::wait(fiber, KEY, ANY_BIT, None, check))
+        });
+        word.store(1, Relaxed);
+        let woken = wake(KEY) + wake(KEY);
+        assert_eq!(waiters.map(join).iter().filter(|result| result.is_ok()).count(), woken);
+    });
+}
+
+#[test]
+fn a_wake_that_was_counted_beats_a_timeout_and_a_signal() {
+    explore(3, || {
+        futex::after_fork(&Alone);
+        let (fiber, deadline) = (Fiber::shared(), Deadline::after(1));
+        let timer = spawn(move || expire(deadline, fiber));
+        let sender = spawn(|| signal::send(fiber));
+        let waker = spawn(|| wake(KEY));
+        let result = wait(fiber, Some(deadline));
+        match result {
+            Err(Errno::ETIMEDOUT) => assert!(deadline.has_passed()),
+            Err(Errno::ERESTARTNOHAND) => assert!(fiber.needs_attention()),
+            _ => assert_eq!(result, Ok(())),
+        }
+        assert_eq!(join(waker), usize::from(result.is_ok()));
+        [timer, sender].into_iter().for_each(join);
+    });
+}
+
+#[test]
+fn a_signal_alone_ends_a_wait() {
+    explore(4, || {
+        futex::after_fork(&Alone);
+        let fiber = Fiber::shared();
+        let sender = spawn(|| signal::send(fiber));
+        assert_eq!(wait(fiber, None), Err(Errno::ERESTARTSYS));
+        assert_eq!(wake(KEY), 0);
+        join(sender);
+    });
+}
+
+#[test]
+fn a_waiter_that_times_out_while_it_is_requeued_leaves_both_queues() {
+    explore(3, || {
+        futex::after_fork(&Alone);
+        let (fiber, deadline) = (Fiber::shared(), Deadline::after(1));
+        let timer = spawn(move || expire(deadline, fiber));
+        let mover = spawn(|| {
+            futex::requeue(KEY, OTHER_KEY, 0, 1, || Ok(())).unwrap();
+            wake(OTHER_KEY)
+        });
+        let result = wait(fiber, Some(deadline));
+        assert_eq!(join(mover), usize::from(result.is_ok()));
+        assert_eq!(wake(KEY) + wake(OTHER_KEY), 0);
+        join(timer);
+    });
+}

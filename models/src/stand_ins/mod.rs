@@ -1,0 +1,14 @@
+//! What the shipped files import, in forms that loom can schedule.
+
+pub mod event_loop;
+pub mod fiber;
+pub mod kernel;
+pub mod scheduler;
+pub mod signal;
+pub mod sync;
+pub mod sys;
+
+/// The runtime never frees what its threads share.
+pub fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
