@@ -289,7 +289,12 @@ impl Descriptor {
         {
             return Err(CANNOT_PARK);
         }
-        waiter.add_event(self.fd, self.context, &mut state).map(drop)
+        waiter.add_event(self.fd, self.context, &mut state)?;
+        // The first try may have been skipped for a short read, which proves nothing after such an event.
+        if state.facts.had_lasting_event != self.facts.had_lasting_event {
+            waiter.fire(RECHECK, true);
+        }
+        Ok(())
     }
 
     /// After `shutdown`, only a read that may block gets a datagram socket's end of file.

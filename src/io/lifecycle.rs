@@ -42,7 +42,10 @@ fn replace(fd: i32, facts: Facts) {
         HIGHEST_SEEN.fetch_max(fd, SeqCst);
     }
     if let Some(context) = FdContext::of_open(fd) {
-        reset(context, &mut context.state.lock(), facts);
+        let mut state = context.state.lock();
+        reset(context, &mut state, facts);
+        // A call may have begun to wait as soon as the kernel had the new file. It must register again.
+        state.fire(!0);
     }
 }
 
@@ -189,6 +192,8 @@ pub fn closing<T>(first: i32, last: i32, close: impl FnOnce() -> T) -> T {
         let mut state = context.state.lock();
         if state.generation == generation {
             state.facts.is_unwatchable = false;
+            // A call that began meanwhile knows the old file, and must not wait for the next one.
+            state.generation = generation.wrapping_add(1);
         }
     }
     result

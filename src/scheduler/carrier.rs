@@ -246,6 +246,8 @@ impl Carrier {
     fn pass_on_recorded(&self, fiber: &Fiber) {
         if let Some(info) = self.recorded.take() {
             fiber.pending.lock().accept(info);
+            // It may have come after the fiber's last look. The fiber is not parked yet, and now won't be.
+            fiber.park.wake();
         }
     }
 
