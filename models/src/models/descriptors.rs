@@ -19,8 +19,8 @@ const NEW: usize = 1;
 const BUFFER: usize = 8;
 
 /// Explores `model` with `FD` open and the worker in its poller.
-fn with_socket(preemptions: usize, model: fn(&'static Kernel)) {
-    explore(preemptions, move || {
+fn with_socket(model: fn(&'static Kernel)) {
+    explore(3, move || {
         let kernel = Kernel::get();
         CONTEXTS.clear(&Alone);
         open(OLD);
@@ -65,7 +65,7 @@ fn assert_read_or_came_late(result: Result<usize>) {
 
 #[test]
 fn a_reader_misses_no_edge() {
-    with_socket(2, |kernel| {
+    with_socket(|kernel| {
         let fiber = Fiber::shared();
         let peer = spawn(|| (0..2).for_each(|_| kernel.receive(OLD, 1, false)));
         let mut total = 0;
@@ -78,7 +78,7 @@ fn a_reader_misses_no_edge() {
 
 #[test]
 fn two_readers_both_see_the_last_byte_or_the_end() {
-    with_socket(2, |kernel| {
+    with_socket(|kernel| {
         let readers = [reader(), reader()];
         kernel.receive(OLD, 1, true);
         assert_eq!(readers.map(join).into_iter().sum::<Result<usize>>(), Ok(1));
@@ -87,7 +87,7 @@ fn two_readers_both_see_the_last_byte_or_the_end() {
 
 #[test]
 fn a_blocked_read_outlives_close_and_keeps_its_file() {
-    with_socket(2, |kernel| {
+    with_socket(|kernel| {
         let reader = reader();
         let peer = spawn(|| kernel.receive(OLD, 1, false));
         lifecycle::closing(FD, FD, || kernel.assign(FD, None));
@@ -100,7 +100,7 @@ fn a_blocked_read_outlives_close_and_keeps_its_file() {
 
 #[test]
 fn a_read_that_starts_during_dup2_is_woken() {
-    with_socket(2, |kernel| {
+    with_socket(|kernel| {
         let reader = reader();
         lifecycle::closing(FD, FD, || kernel.assign(FD, Some(NEW)));
         lifecycle::appeared(FD);

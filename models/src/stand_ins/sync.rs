@@ -4,7 +4,7 @@ use std::cell::{OnceCell, UnsafeCell};
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering;
 pub use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-pub use std::sync::atomic::{AtomicBool as StaticBool, AtomicU32 as StaticU32};
+pub use std::sync::atomic::{AtomicBool as StaticBool, AtomicI32 as StaticI32, AtomicU32 as StaticU32};
 
 /// loom takes `SeqCst` on an access for `AcqRel`. On x86-64 such a write is also a full fence.
 fn fenced<T>(result: T, order: Ordering) -> T {
@@ -28,7 +28,7 @@ macro_rules! atomic {
                 self.0.load(order)
             }
 
-            /// loom orders a store against another thread's update only if it is an update itself.
+            /// x86-64 makes a `SeqCst` store with an exchange.
             pub fn store(&self, value: $value, order: Ordering) {
                 if order == SeqCst { _ = self.swap(value, order) } else { self.0.store(value, order) }
             }

@@ -70,22 +70,26 @@ pub mod clock {
 
     pub const MICROSECOND: u64 = 1000;
     pub const MILLISECOND: u64 = 1000 * MICROSECOND;
+    pub const SECOND: u64 = 1000 * MILLISECOND;
 
     /// Passes when the model says so.
     #[derive(Clone, Copy)]
-    pub struct Deadline(&'static AtomicBool);
+    pub struct Deadline {
+        pub at: u64,
+        has_passed: &'static AtomicBool,
+    }
 
     impl Deadline {
-        pub fn after(_: u64) -> Self {
-            Self(leak(AtomicBool::new(false)))
+        pub fn after(at: u64) -> Self {
+            Self { at, has_passed: leak(AtomicBool::new(false)) }
         }
 
         pub fn pass(self) {
-            self.0.store(true, SeqCst);
+            self.has_passed.store(true, SeqCst);
         }
 
         pub fn has_passed(self) -> bool {
-            self.0.load(SeqCst)
+            self.has_passed.load(SeqCst)
         }
     }
 
