@@ -2,7 +2,7 @@
 GLIBC ?= 2.28 2.34 2.36 2.39 2.41
 ROUNDS ?= 3
 
-.PHONY: test-servers conformance test-glibc
+.PHONY: test-servers conformance test-glibc test-symbols docs
 
 # make test-servers [SERVERS="mariadb java"] [WORKERS="1 4"]
 test-servers: $(LIB)
@@ -16,3 +16,10 @@ conformance: $(LIB)
 # make test-glibc [GLIBC="2.28 2.41"]
 test-glibc:
 	@scripts/glibc-matrix.sh test $(GLIBC)
+
+test-symbols: $(LIB)
+	@scripts/check-symbols.sh $(LIB)
+
+# Rewrites the generated part of docs/compatibility.md.
+docs:
+	@UPDATE_DOCS=1 cargo test --locked --quiet --test compatibility
