@@ -2,7 +2,8 @@
 # Runs the c-tests on other versions of glibc, each through its own loader.
 #
 #   glibc-matrix.sh fetch VERSION...   unpack into the cache; VERSION/lib then holds the loader and libc
-#   glibc-matrix.sh test VERSION...    fetch, build, and run the c-tests natively and preloaded
+#   glibc-matrix.sh sites VERSION...   fetch, and check the planned patches against objdump
+#   glibc-matrix.sh test VERSION...    all that, then build and run the c-tests natively and preloaded
 #
 # Needs micromamba, and apt for the version that comes from Debian. The system's libc is never touched.
 set -euo pipefail
@@ -84,6 +85,10 @@ build() {
         "LIB=$target/release/libeastio.so" "BUILD=$target/c" "CC=${compiler}gcc" "CXX=${compiler}g++"
 }
 
+check_sites() {
+    GLIBC_DIRECTORY=$CACHE/$1/lib cargo test --locked --quiet --test sites -- --ignored --nocapture
+}
+
 run_tests() {
     local libraries=$CACHE/$1/lib flavour
     local loader=$libraries/ld-linux-x86-64.so.2
@@ -94,8 +99,10 @@ run_tests() {
 }
 
 read -ra versions <<<"$(tr , ' ' <<<"${*:2}")"
-[[ ${1:-} =~ ^(fetch|test)$ && ${#versions[@]} -gt 0 ]] || die "usage: $0 fetch|test VERSION..."
+[[ ${1:-} =~ ^(fetch|sites|test)$ && ${#versions[@]} -gt 0 ]] || die "usage: $0 fetch|sites|test VERSION..."
 for version in "${versions[@]}"; do fetch "$version"; done
+[[ $1 != fetch ]] || exit 0
+for version in "${versions[@]}"; do check_sites "$version"; done
 [[ $1 == test ]] || exit 0
 
 for flavour in $(for version in "${versions[@]}"; do flavour_for "$version"; done | sort -u); do
