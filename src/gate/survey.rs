@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::ops::Range;
 
-use gimli::{BaseAddresses, EhFrameHdr, LittleEndian};
+use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
 use libc::{Elf64_Phdr, PF_X, PT_GNU_EH_FRAME, PT_LOAD};
 use rustix::fs::{Mode, OFlags};
 use rustix::mm::{MapFlags, ProtFlags};
@@ -85,7 +85,7 @@ impl Object<'_> {
         self.code_headers().map(move |header| pages(self.memory(header)))
     }
 
-    /// Where each function starts, in order.
+    /// Where each function starts, in order, and where the last ends: constants may follow in its segment.
     fn functions(&self) -> Option<Vec<usize>> {
         let index = self.memory(self.headers.iter().find(|header| header.p_type == PT_GNU_EH_FRAME)?);
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr() as u64);
@@ -96,6 +96,16 @@ impl Object<'_> {
         while let Some((start, _)) = entries.next().ok()? {
             starts.push(start.direct().ok()? as usize);
         }
+        let frames_at = parsed.eh_frame_ptr().direct().ok()?;
+        let mut segments =
+            self.headers.iter().filter(|header| header.p_type == PT_LOAD).map(|header| self.memory(header));
+        let frames = segments.find_map(|segment| {
+            segment.get((frames_at as usize).checked_sub(segment.as_ptr() as usize)?..)
+        })?;
+        let (frames, bases) = (EhFrame::new(frames, LittleEndian), bases.clone().set_eh_frame(frames_at));
+        let last =
+            table.fde_for_address(&frames, &bases, *starts.last()? as u64, EhFrame::cie_from_offset).ok()?;
+        starts.push(last.end_address() as usize);
         Some(starts)
     }
 
@@ -116,11 +126,11 @@ impl Object<'_> {
                 let Some(start) = next
                     .checked_sub(1)
                     .and_then(|index| functions[index].checked_sub(address))
-                    .filter(|_| found >= planned_to)
+                    .filter(|_| found >= planned_to && next < functions.len())
                 else {
                     continue;
                 };
-                planned_to = functions.get(next).map_or(code.len(), |end| code.len().min(end - address));
+                planned_to = code.len().min(functions[next] - address);
                 let planned = site::plan(&code[start..planned_to], address + start, |number| {
                     table::rule(number as usize).is_some()
                 });
