@@ -28,15 +28,22 @@ unsafe impl Sync for Waiter {}
 
 intrusive_adapter!(ByLink = UnsafeRef<Waiter>: Waiter { link => LinkedListLink });
 
+type Queue = (usize, LinkedList<ByLink>);
+
 /// One queue for each key that has waiters, so that no cost grows with their number.
 #[derive(Default)]
-struct Queues(HashTable<(usize, LinkedList<ByLink>)>);
+struct Queues {
+    /// Spares most keys the table. It is free while its list is empty.
+    near: Queue,
+    far: HashTable<Queue>,
+}
 
 #[repr(align(64))]
 struct Shard(Mutex<Queues>);
 
 static SHARDS: [Shard; 1 << SHARD_BITS] =
-    [const { Shard(Mutex::new(Queues(HashTable::new()))) }; 1 << SHARD_BITS];
+    [const { Shard(Mutex::new(Queues { near: (0, LinkedList::new(ByLink::NEW)), far: HashTable::new() })) };
+        1 << SHARD_BITS];
 
 /// The fibers that a wake removed from the table. The caller wakes them, with no lock held.
 pub type Woken = SmallVec<[&'static Fiber; 4]>;
@@ -61,44 +68,73 @@ fn lock(key: usize) -> MutexGuard<'static, Queues> {
 impl Queues {
     #[inline]
     fn push(&mut self, key: usize, waiter: UnsafeRef<Waiter>) {
-        let entry = self.0.entry(hash(key), |queue| queue.0 == key, |queue| hash(queue.0));
+        let is_near = if self.near.1.is_empty() {
+            self.far.is_empty() || self.far.find(hash(key), |queue| queue.0 == key).is_none()
+        } else {
+            self.near.0 == key
+        };
+        if is_near {
+            self.near.0 = key;
+            self.near.1.push_back(waiter);
+        } else {
+            self.push_far(key, waiter);
+        }
+    }
+
+    #[inline(never)]
+    fn push_far(&mut self, key: usize, waiter: UnsafeRef<Waiter>) {
+        let entry = self.far.entry(hash(key), |queue| queue.0 == key, |queue| hash(queue.0));
         entry.or_insert_with(|| (key, LinkedList::new(ByLink::NEW))).into_mut().1.push_back(waiter);
     }
 
     /// Lets `change` take waiters off a key's queue.
-    #[inline]
+    #[inline(always)]
     fn edit(&mut self, key: usize, change: impl FnOnce(&mut LinkedList<ByLink>)) {
-        let Ok(mut entry) = self.0.find_entry(hash(key), |queue| queue.0 == key) else { return };
+        if self.near.0 == key && !self.near.1.is_empty() {
+            change(&mut self.near.1);
+        } else if !self.far.is_empty() {
+            self.edit_far(key, change);
+        }
+    }
+
+    #[inline(never)]
+    fn edit_far(&mut self, key: usize, change: impl FnOnce(&mut LinkedList<ByLink>)) {
+        let Ok(mut entry) = self.far.find_entry(hash(key), |queue| queue.0 == key) else { return };
         change(&mut entry.get_mut().1);
         if entry.get().1.is_empty() {
             entry.remove();
-            if self.0.is_empty() && self.0.capacity() > 64 {
-                self.0 = HashTable::new();
+            if self.far.is_empty() && self.far.capacity() > 64 {
+                self.far = HashTable::new();
             }
         }
     }
 
-    #[inline]
-    fn take(&mut self, key: usize, count: usize, bits: u32, woken: &mut Woken) {
-        self.edit(key, |queue| {
-            let mut cursor = queue.front_mut();
-            while woken.len() < count
-                && let Some(waiter) = cursor.get()
-            {
-                if waiter.bits & bits == 0 {
-                    cursor.move_next();
-                } else if let Some(waiter) = cursor.remove() {
-                    woken.push(waiter.fiber);
-                    // The last touch: the waiter may now return, and its stack be reused.
-                    waiter.key.store(WOKEN, Release);
+    #[inline(always)]
+    fn take(&mut self, key: usize, mut count: usize, bits: u32, mut woken: impl FnMut(&'static Fiber)) {
+        self.edit(
+            key,
+            #[inline(always)]
+            |queue| {
+                let mut cursor = queue.front_mut();
+                while count > 0
+                    && let Some(waiter) = cursor.get()
+                {
+                    if waiter.bits & bits == 0 {
+                        cursor.move_next();
+                    } else if let Some(waiter) = cursor.remove() {
+                        count -= 1;
+                        woken(waiter.fiber);
+                        // The last touch: the waiter may now return, and its stack be reused.
+                        waiter.key.store(WOKEN, Release);
+                    }
                 }
-            }
-        });
+            },
+        );
     }
 }
 
 /// Parks on `key`, unless `check` fails. No wake can come between the two.
-#[inline]
+#[inline(always)]
 pub fn wait(
     fiber: &'static Fiber,
     key: usize,
@@ -142,7 +178,15 @@ fn withdraw(waiter: &Waiter) -> bool {
 #[inline]
 pub fn take(key: usize, count: usize, bits: u32) -> Woken {
     let mut woken = Woken::new();
-    lock(key).take(key, count, bits, &mut woken);
+    lock(key).take(key, count, bits, |fiber| woken.push(fiber));
+    woken
+}
+
+/// As `take`, for the usual count.
+#[inline(always)]
+pub fn take_one(key: usize, bits: u32) -> Option<&'static Fiber> {
+    let mut woken = None;
+    lock(key).take(key, 1, bits, |fiber| woken = Some(fiber));
     woken
 }
 
@@ -160,7 +204,7 @@ pub fn requeue(
     check()?;
     let (mut woken, mut moved) = (Woken::new(), alloc::vec::Vec::new());
     let queues = high.as_deref_mut().filter(|_| source > target).unwrap_or(&mut low);
-    queues.take(from, wakes, ANY_BIT, &mut woken);
+    queues.take(from, wakes, ANY_BIT, |fiber| woken.push(fiber));
     queues.edit(from, |queue| moved.extend(core::iter::from_fn(|| queue.pop_front()).take(moves)));
     let count = moved.len();
     let queues = high.as_deref_mut().filter(|_| target > source).unwrap_or(&mut low);

@@ -12,7 +12,7 @@ pub enum Stop {
 }
 
 /// Parks the running fiber until `is_done`. Whoever makes that true must then wake it.
-#[inline]
+#[inline(always)]
 pub fn until(
     fiber: &'static Fiber,
     deadline: Option<Deadline>,

@@ -6,43 +6,47 @@ use core::mem::MaybeUninit;
 
 use crate::sync::{AtomicBool, AtomicU32, Relaxed};
 
-/// Rounding modes, exception masks and exception flags.
+/// Rounding modes, exception masks and exception flags: MXCSR, then the x87 control word and flags.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(C)]
-pub struct Environment {
-    mxcsr: u32,
-    x87_control: u16,
-    x87_flags: u16,
-}
+pub struct Environment(u64);
 
 impl Environment {
-    pub const DEFAULT: Self = Self { mxcsr: 0x1f80, x87_control: 0x37f, x87_flags: 0 };
+    pub const DEFAULT: Self = Self(0x1f80 | 0x37f << 32);
 
     #[inline]
     pub fn read() -> Self {
-        let (mut mxcsr, mut x87_control, x87_status): (u32, u16, u16);
-        (mxcsr, x87_control) = (0, 0);
-        // SAFETY: stores to two locals.
+        let (mut mxcsr, mut x87_control) = (MaybeUninit::<u32>::uninit(), MaybeUninit::<u16>::uninit());
+        let x87_status: u16;
+        // SAFETY: fills in two locals.
         unsafe {
             asm!(
                 "stmxcsr [{}]", "fnstcw [{}]", "fnstsw ax",
                 in(reg) &raw mut mxcsr, in(reg) &raw mut x87_control, out("ax") x87_status,
                 options(nostack, preserves_flags),
             );
+            Self(
+                u64::from(mxcsr.assume_init())
+                    | u64::from(x87_control.assume_init()) << 32
+                    | u64::from(x87_status as u8) << 48,
+            )
         }
-        Self { mxcsr, x87_control, x87_flags: x87_status & 0xff }
     }
 
     /// Installs this environment in place of `current`.
     #[inline]
     pub fn replace(self, current: Self) {
-        if self.mxcsr != current.mxcsr {
-            // SAFETY: the value came from the processor, and the runtime does no floating-point arithmetic.
-            unsafe { asm!("ldmxcsr [{}]", in(reg) &self.mxcsr, options(nostack, readonly)) };
+        if self != current {
+            self.load(current);
         }
-        if (self.x87_control, self.x87_flags) != (current.x87_control, current.x87_flags) {
+    }
+
+    #[inline(never)]
+    fn load(self, current: Self) {
+        // SAFETY: the value came from the processor, and the runtime does no floating-point arithmetic.
+        unsafe { asm!("ldmxcsr [{}]", in(reg) &self.0, options(nostack, readonly)) };
+        if self.0 >> 32 != current.0 >> 32 {
             const EMPTY_TAGS: u32 = 0xffff;
-            let image = [self.x87_control.into(), self.x87_flags.into(), EMPTY_TAGS, 0, 0, 0, 0];
+            let image = [u32::from((self.0 >> 32) as u16), (self.0 >> 48) as u32, EMPTY_TAGS, 0, 0, 0, 0];
             // SAFETY: as above; the x87 stack is empty at every call.
             unsafe { asm!("fnclex", "fldenv [{}]", in(reg) &image, options(nostack, readonly)) };
         }

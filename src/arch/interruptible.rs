@@ -5,7 +5,7 @@
 
 use core::arch::global_asm;
 
-use raw_syscalls::Errno;
+use super::errno::Errno;
 
 use super::gate::SYSCALL_LENGTH;
 use super::registers::Registers;
@@ -32,14 +32,14 @@ pub unsafe fn syscall(
 /// Makes the call notice a signal. `restart` is its result if the kernel meant to restart it.
 pub fn interrupt(registers: &mut Registers, restart: Errno) {
     let (check, done) = (address_of!(eastio_interruptible_check), address_of!(eastio_interruptible_done));
-    let encode = |errno: Errno| -errno.into_raw() as usize;
+
     if registers.pc == done - SYSCALL_LENGTH && registers.rcx == done {
-        (registers.pc, registers.result) = (done, encode(restart));
+        (registers.pc, registers.result) = (done, restart.into_ret());
     } else if (check..done).contains(&registers.pc) {
         registers.pc = check;
-    } else if registers.pc == done && registers.result == encode(Errno::EINTR) {
+    } else if registers.pc == done && registers.result == Errno::EINTR.into_ret() {
         // The program sees EINTR only if one of its own handlers turns out to run.
-        registers.result = encode(Errno::ERESTARTNOHAND);
+        registers.result = Errno::ERESTARTNOHAND.into_ret();
     }
 }
 

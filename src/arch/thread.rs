@@ -2,7 +2,7 @@
 
 use core::arch::{asm, global_asm};
 
-use raw_syscalls::Errno;
+use super::errno::Errno;
 
 use super::gate::Header;
 

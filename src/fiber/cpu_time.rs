@@ -4,8 +4,10 @@
 //! be preempted, so it is timed with the carrier's own CPU clock.
 
 use crate::arch;
-use crate::sync::{AtomicU64, Relaxed, bump};
+use crate::sync::{AtomicBool, AtomicU64, Relaxed, bump};
 use crate::sys::clock;
+
+static IS_WATCHED: AtomicBool = AtomicBool::new(false);
 
 #[repr(C)]
 pub struct CpuTime {
@@ -40,17 +42,21 @@ impl CpuTime {
         }
     }
 
-    /// Returns the nanoseconds that the run used.
     #[inline]
-    pub fn end_run(&self, ticks: u64, carrier: Option<i32>) -> u64 {
-        let run = self.current_run(ticks, carrier);
+    pub fn end_run(&self, ticks: u64, nanoseconds: u64) {
         self.switched_at.store(ticks, Relaxed);
-        bump(&self.used, run);
-        run
+        bump(&self.used, nanoseconds);
+    }
+
+    /// Whether the program has ever read a thread's CPU clock.
+    #[inline]
+    pub fn is_watched() -> bool {
+        IS_WATCHED.load(Relaxed)
     }
 
     /// The clock's reading. `carrier` is the kernel thread that is running the fiber, if any.
     pub fn read(&self, carrier: Option<i32>) -> u64 {
+        IS_WATCHED.store(true, Relaxed);
         let used = self.used.load(Relaxed);
         let total = used + carrier.map_or(0, |_| self.current_run(arch::ticks(), carrier));
         total.max(self.reported.fetch_max(total, Relaxed))

@@ -14,7 +14,7 @@ use crate::sys::{Errno, Result, memory};
 
 const MOST_WARM: usize = 1024;
 /// What `trim` keeps when the process is only idle.
-pub const WARM_WHEN_IDLE: usize = 64;
+pub const WARM_WHEN_IDLE: usize = 32;
 const LARGEST_SLAB: usize = 1 << 30;
 
 /// The guard is the low end of `size`.
@@ -134,6 +134,10 @@ impl Pool {
     }
 
     fn trim(&mut self, keep: usize) {
+        // What is kept should hold on to as few slabs, and their page tables, as it can.
+        if self.warm > keep {
+            self.classes.values_mut().for_each(|class| class.warm.sort_unstable());
+        }
         while self.warm > keep
             && let Some(stack) = self.classes.values_mut().find_map(|class| class.warm.pop())
         {

@@ -95,7 +95,7 @@ impl Fiber {
     ///
     /// # Safety
     /// The fiber is launched, has not exited, and nobody else is running it.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn resume(&self, float: &mut Environment) -> Suspend {
         self.switch.float.get().replace(*float);
         // SAFETY: by the caller's promise. The carrier uses no thread-local storage, so it need not switch back.

@@ -34,10 +34,10 @@ extern "C" fn dispatch(frame: &mut Frame, header: &'static Header) {
 
 #[inline]
 fn encode(result: Result<usize>) -> usize {
-    result.unwrap_or_else(|error| -error.into_raw() as usize)
+    result.unwrap_or_else(Errno::into_ret)
 }
 
-#[inline]
+#[inline(always)]
 fn serve(fiber: &'static Fiber, frame: &mut Frame) -> Result<usize> {
     let number = frame.registers.result as u32 as usize;
     let keeps_wide_registers = may_lose_wide_registers(number, frame);

@@ -10,6 +10,7 @@ use alloc::collections::BTreeMap;
 use core::cell::Cell;
 
 use super::staff::{Job, Mailbox};
+use super::stopwatch::Stopwatch;
 use super::{Worker, monitor};
 use crate::arch::float::Environment;
 use crate::arch::signal_frame::{AltStack, SignalInfo};
@@ -251,17 +252,23 @@ impl Carrier {
         }
     }
 
+    /// Runs a fiber with no worker, until it suspends.
+    #[inline(never)]
+    pub(super) fn run_alone(&self, fiber: &'static Fiber) {
+        let (why, _) = self.run(fiber, None, &mut Stopwatch::start(), &mut Environment::read());
+        super::park::commit(fiber, why, None);
+    }
+
     /// Runs a fiber until it suspends, and says whether the carrier still has `worker`.
-    /// `now` is the tick counter, before and after.
-    #[inline]
+    #[inline(always)]
     pub(super) fn run(
         &self,
         fiber: &'static Fiber,
         worker: Option<&'static Worker>,
-        now: &mut u64,
+        stopwatch: &mut Stopwatch,
         float: &mut Environment,
     ) -> (Suspend, bool) {
-        fiber.cpu.start_run(*now);
+        fiber.cpu.start_run(stopwatch.now);
         self.take_on(fiber);
         let turn = worker.map(|worker| (worker, worker.begin_turn(fiber)));
         self.turn.set(turn);
@@ -272,10 +279,7 @@ impl Carrier {
         let why = unsafe { fiber.resume(float) };
         let has_worker = self.turn.get().is_some_and(|(worker, turn)| worker.turn.end(turn));
         self.put_down(fiber);
-        *now = arch::ticks();
-        let run = fiber.cpu.end_run(*now, (!has_worker).then(|| self.tid()));
-        fiber.last_run.store(run.min(u32::MAX.into()) as u32, Relaxed);
-        if run < monitor::SLICE {
+        if stopwatch.lap(fiber, (!has_worker).then(|| self.tid())) < monitor::SLICE {
             fiber.clear(Flag::Hog);
         }
         (why, has_worker)

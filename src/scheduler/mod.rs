@@ -20,6 +20,7 @@ mod park;
 mod queue;
 pub mod roaming;
 mod staff;
+mod stopwatch;
 mod turn;
 mod worker;
 

@@ -12,18 +12,21 @@ use crate::sys::clock::{self, Clock, Deadline};
 use crate::sys::{self, signals};
 
 /// Suspends the running fiber until it is woken or the deadline passes. It may return for no reason.
-#[inline]
+#[inline(always)]
 pub fn park(fiber: &'static Fiber, deadline: Option<Deadline>) {
     match (fiber.worker().filter(|_| !fiber.is(Flag::Bound)), deadline) {
         (None, _) => sleep(fiber, deadline),
         (Some(_), None) => fiber.suspend(Suspend::Park),
-        (Some(worker), Some(deadline)) => {
-            let timer = worker.add_timer(deadline, fiber, || fiber.carrier().worker().is_some());
-            fiber.suspend(Suspend::Park);
-            worker.cancel_timer(timer);
-        }
+        (Some(worker), Some(deadline)) => park_until(fiber, worker, deadline),
     }
     fiber.park.consume();
+}
+
+#[inline(never)]
+fn park_until(fiber: &'static Fiber, worker: &'static Worker, deadline: Deadline) {
+    let timer = worker.add_timer(deadline, fiber, || fiber.carrier().worker().is_some());
+    fiber.suspend(Suspend::Park);
+    worker.cancel_timer(timer);
 }
 
 /// A bound fiber parks its kernel thread.
@@ -44,7 +47,7 @@ fn sleep(fiber: &Fiber, deadline: Option<Deadline>) {
 }
 
 /// Lets the other ready fibers run. False if there are none, or if the fiber is not holding any up.
-#[inline]
+#[inline(always)]
 pub fn yield_now(fiber: &'static Fiber) -> bool {
     let has_reason = fiber
         .carrier()

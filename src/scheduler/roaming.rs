@@ -6,9 +6,10 @@
 use corosensei::stack::StackPointer;
 
 use super::staff::Job;
+use super::stopwatch::Stopwatch;
 use super::{Carrier, park};
-use crate::arch::float::Environment;
-use crate::arch::{self, stack};
+
+use crate::arch::stack;
 use crate::fiber::{Fiber, Flag, Suspend, attention};
 use crate::sync::{AtomicBool, AtomicRef, AtomicU64, Relaxed, SeqCst};
 use crate::sys::signals::{ALWAYS_OPEN, SignalSet};
@@ -69,8 +70,7 @@ pub fn leave(fiber: &'static Fiber) {
 /// Puts a carrier's loop under the running main thread, so that it has something to suspend to.
 fn become_coroutine(fiber: &'static Fiber) {
     let home = fiber.carrier();
-    let used = fiber.cpu.end_run(arch::ticks(), Some(home.tid()));
-    fiber.last_run.store(used.min(u32::MAX.into()) as u32, Relaxed);
+    Stopwatch::start().lap(fiber, Some(home.tid()));
     let Some(pad) = StackPointer::new(home.stack_top()) else { return };
     // SAFETY: whatever was on the home's stack is dead: it is unused, or was left behind by `fork`.
     unsafe {
@@ -78,8 +78,7 @@ fn become_coroutine(fiber: &'static Fiber) {
             fiber.launch(pad, move || program.resume());
             IS_WAITING.store(true, SeqCst);
             loop {
-                let (why, _) = home.run(fiber, None, &mut arch::ticks(), &mut Environment::read());
-                park::commit(fiber, why, None);
+                home.run_alone(fiber);
                 wait_for_return(home, fiber);
             }
         });

@@ -4,15 +4,17 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
 use super::carrier::{Carrier, Role};
-use super::{Scheduler, Worker, park};
-use crate::arch::float::Environment;
+use super::{Scheduler, Worker};
+
 use crate::fiber::Fiber;
+use crate::log;
 use crate::sync::{Acquire, Alone, AtomicU32, Mutex, SeqCst};
 use crate::sys::clock::SECOND;
 use crate::sys::{self, Result};
-use crate::{arch, log};
 
 const RETIRE_AFTER: u64 = SECOND;
+/// These never retire, so that the usual hand-off needs no new thread.
+const LASTING_SPARES: usize = 2;
 
 #[derive(Clone, Copy)]
 pub enum Job {
@@ -25,10 +27,7 @@ impl Job {
     pub(super) fn run(self, carrier: &'static Carrier) {
         match self {
             Self::Worker(worker) => worker.work(carrier),
-            Self::Fiber(fiber) => {
-                let (why, _) = carrier.run(fiber, None, &mut arch::ticks(), &mut Environment::read());
-                park::commit(fiber, why, None);
-            }
+            Self::Fiber(fiber) => carrier.run_alone(fiber),
         }
     }
 }
@@ -163,8 +162,7 @@ impl Scheduler {
             return Some(job);
         }
         roster.employed -= 1;
-        // One spare always stays, so that the usual hand-off needs no new thread.
-        let mut timeout = (!roster.spares.is_empty()).then_some(RETIRE_AFTER);
+        let mut timeout = (roster.spares.len() >= LASTING_SPARES).then_some(RETIRE_AFTER);
         roster.spares.push(carrier);
         drop(roster);
         loop {
@@ -174,7 +172,7 @@ impl Scheduler {
                 Err(true) => {
                     let spares = &mut self.staff.0.lock().spares;
                     match spares.iter().position(|&spare| core::ptr::eq(spare, carrier)) {
-                        Some(index) if spares.len() > 1 => {
+                        Some(index) if spares.len() > LASTING_SPARES => {
                             spares.remove(index);
                             return None;
                         }

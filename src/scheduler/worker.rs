@@ -6,6 +6,7 @@ use super::carrier::Carrier;
 use super::inbox::{ASLEEP, AWAKE, Inbox};
 use super::queue::{Place, RunQueue};
 use super::staff::Job;
+use super::stopwatch::Stopwatch;
 use super::turn::Turn;
 use super::{Reactor, Scheduler, park};
 use crate::arch;
@@ -161,26 +162,27 @@ impl Worker {
     }
 
     /// Runs fibers until the worker is taken away or the scheduler stops.
+    #[inline(never)]
     pub(super) fn work(&'static self, carrier: &'static Carrier) {
         let scheduler = self.scheduler();
         self.carrier_tid.store(carrier.tid(), Relaxed);
         scheduler.monitor.bell.ring_if_dozing();
         let mut float = Environment::read();
-        let mut now = arch::ticks();
-        let mut busy_since = now;
+        let mut stopwatch = Stopwatch::start();
+        let mut busy_since = stopwatch.now;
         let mut yielded = None;
         let mut was_tied = false;
         // Events wait in the kernel until the fibers of the last batch have run, while their data is cached.
         let mut left_in_batch = 0usize;
         loop {
             left_in_batch = left_in_batch.saturating_sub(1).min(self.inbox.backlog());
-            if self.is_poll_due(now) {
+            if self.is_poll_due(stopwatch.now) {
                 if left_in_batch == 0 {
                     self.reactor.poll(self);
                     left_in_batch = self.inbox.backlog() + 1;
                 }
                 self.expire_timers();
-                now = self.polled_at.load(Relaxed);
+                stopwatch = Stopwatch::start();
             }
             let Some(fiber) = self.next_fiber(yielded.take(), core::mem::take(&mut was_tied)) else {
                 if scheduler.is_stopping.load(SeqCst) {
@@ -189,11 +191,12 @@ impl Worker {
                 if !self.steal_work() {
                     self.idle();
                 }
-                now = arch::ticks();
-                busy_since = now;
+                stopwatch = Stopwatch::start();
+                busy_since = stopwatch.now;
                 left_in_batch = self.inbox.backlog() + 1;
                 continue;
             };
+            let now = stopwatch.now;
             if scheduler.has_idle_worker()
                 && self.has_backlog()
                 && clock::between(busy_since, now) + u64::from(fiber.last_run.load(Relaxed)) > WORTH_HELP
@@ -213,7 +216,7 @@ impl Worker {
             if is_hog {
                 self.hand_off();
             }
-            let (why, has_worker) = carrier.run(fiber, (!is_hog).then_some(self), &mut now, &mut float);
+            let (why, has_worker) = carrier.run(fiber, (!is_hog).then_some(self), &mut stopwatch, &mut float);
             if !has_worker {
                 park::commit(fiber, why, None);
                 if was_tied {

@@ -10,8 +10,17 @@ pub mod signals;
 pub mod table;
 pub mod user;
 
-pub(crate) use raw_syscalls::syscall;
-pub use raw_syscalls::{Errno, Sysno};
+pub use raw_syscalls::Sysno;
+
+pub use crate::arch::errno::Errno;
+
+/// Makes a system call of the runtime's own.
+macro_rules! syscall {
+    ($($argument:expr),+ $(,)?) => {
+        raw_syscalls::syscall!($($argument),+).map_err(|error| $crate::sys::Errno::new(error.into_raw()))
+    };
+}
+pub(crate) use syscall;
 
 use rustix::fd::BorrowedFd;
 use rustix::thread::futex;

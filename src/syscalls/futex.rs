@@ -20,7 +20,34 @@ use crate::thread::{self, JOIN_KEY_BIT};
 /// A kernel thread that is no fiber has waited for one of glibc's locks.
 static HAS_FOREIGN_WAITERS: AtomicBool = AtomicBool::new(false);
 
+/// What glibc's locks ask for needs no more checks than these.
+#[inline(always)]
 pub fn futex(call: &mut Call) -> Result<usize> {
+    const WAKE: i32 = FUTEX_WAKE | FUTEX_PRIVATE_FLAG;
+    const WAIT: i32 = FUTEX_WAIT | FUTEX_PRIVATE_FLAG;
+    const WAIT_FOR_ANY: i32 = FUTEX_WAIT_BITSET | FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME;
+    let [address, _, value, time_at, _, bits] = call.arguments;
+    match call.int(1) {
+        _ if !address.is_multiple_of(4) => any_operation(call),
+        WAKE if value == 1 && !may_have_kernel_waiters(call) => Ok(futex::take_one(address, ANY_BIT)
+            .inspect(|waiter| scheduler::wake(waiter, Some(call.fiber)))
+            .map_or(0, |_| 1)),
+        operation @ (WAIT | WAIT_FOR_ANY)
+            if time_at == 0 && (operation == WAIT || bits as u32 == ANY_BIT) && !call.is_bound() =>
+        {
+            futex::wait(call.fiber, address, ANY_BIT, None, || holds(address, value)).map(|()| 0)
+        }
+        _ => any_operation(call),
+    }
+}
+
+#[inline(always)]
+fn holds(address: usize, expected: usize) -> Result<()> {
+    if user::read::<u32>(address)? == expected as u32 { Ok(()) } else { Err(Errno::EAGAIN) }
+}
+
+#[inline(never)]
+fn any_operation(call: &mut Call) -> Result<usize> {
     let [address, operation, value, _, other, value3] = call.arguments;
     let operation = operation as i32;
     let command = operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
@@ -59,11 +86,7 @@ fn wait(call: &Call, is_private: bool, is_absolute: bool, bits: u32) -> Result<u
     let check = || {
         // Asked first: a fiber clears its word before it stops being joinable.
         let is_ours = is_private || is_join();
-        match user::read::<u32>(address)? {
-            value if value != expected as u32 => Err(Errno::EAGAIN),
-            _ if is_ours => Ok(()),
-            _ => Err(CANNOT_PARK),
-        }
+        holds(address, expected).and(if is_ours { Ok(()) } else { Err(CANNOT_PARK) })
     };
     futex::wait(call.fiber, key, bits, deadline, check).map(|()| 0)
 }
@@ -97,8 +120,7 @@ fn requeue(call: &Call, compares: bool) -> Result<usize> {
     let (Ok(wakes), Ok(moves)) = (usize::try_from(call.int(2)), usize::try_from(call.int(3))) else {
         return Err(Errno::EINVAL);
     };
-    let check =
-        || if compares && user::read::<u32>(from)? != expected as u32 { Err(Errno::EAGAIN) } else { Ok(()) };
+    let check = || if compares { holds(from, expected) } else { Ok(()) };
     let (woken, moved) = futex::requeue(from, to, wakes, moves, check)?;
     scheduler::wake_all(&woken, Some(call.fiber));
     let operation = (FUTEX_REQUEUE | FUTEX_PRIVATE_FLAG) as usize;

@@ -24,11 +24,24 @@ pub use futex::serve_foreign;
 pub use identity::{rename, set_rename_observer};
 
 use crate::io::CANNOT_PARK;
-use crate::sys::{Result, own_fd};
+use crate::sys::{Result, Sysno, own_fd};
 
 /// Serves one call. A restart code as the result asks the gate to look at signals and call again.
-#[inline]
+#[inline(always)]
 pub fn serve(call: &mut Call) -> Result<usize> {
+    // These two take so little time that the table's indirection would show.
+    let result = if call.is(Sysno::futex) {
+        futex::futex(call)
+    } else if call.is(Sysno::sched_yield) {
+        sleep::sched_yield(call)
+    } else {
+        return by_table(call);
+    };
+    if result == Err(CANNOT_PARK) { call.slow() } else { result }
+}
+
+#[inline(always)]
+fn by_table(call: &mut Call) -> Result<usize> {
     let Some(rule) = table::rule(call.number) else { return call.forward() };
     if rule.descriptors != 0 {
         for index in [0, 1, 2, 4] {

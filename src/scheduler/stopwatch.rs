@@ -1,0 +1,55 @@
+//! Times the runs on one carrier.
+//!
+//! Reading the tick counter is a tenth of a switch. So while runs are very short, only one in several
+//! is timed, and the others are taken to be as long. That ends once the program reads a CPU clock.
+
+use crate::arch;
+use crate::fiber::{CpuTime, Fiber};
+use crate::sync::Relaxed;
+use crate::sys::clock::{self, MICROSECOND};
+
+const VERY_SHORT: u64 = MICROSECOND;
+/// One less than a prime, so that fibers that take turns are all timed sooner or later.
+const UNTIMED_RUNS: u32 = 6;
+
+pub struct Stopwatch {
+    /// The ticks at the last reading.
+    pub now: u64,
+    untimed: u32,
+    may_skip: u32,
+    typical: u64,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { now: arch::ticks(), untimed: 0, may_skip: 0, typical: 0 }
+    }
+
+    /// Charges the fiber for the run that has just ended, and returns its nanoseconds.
+    /// `off_worker` is the carrier's kernel thread, if the fiber had lost its worker.
+    #[inline]
+    pub fn lap(&mut self, fiber: &Fiber, off_worker: Option<i32>) -> u64 {
+        let run = if off_worker.is_none() && self.untimed < self.may_skip {
+            self.untimed += 1;
+            self.typical
+        } else {
+            self.read(fiber, off_worker)
+        };
+        fiber.cpu.end_run(self.now, run);
+        fiber.last_run.store(run.min(u32::MAX.into()) as u32, Relaxed);
+        run
+    }
+
+    #[inline]
+    fn read(&mut self, fiber: &Fiber, off_worker: Option<i32>) -> u64 {
+        let (earlier, untimed) =
+            (core::mem::replace(&mut self.now, arch::ticks()), core::mem::take(&mut self.untimed));
+        if off_worker.is_some() {
+            return fiber.cpu.current_run(self.now, off_worker);
+        }
+        let elapsed = clock::between(earlier, self.now);
+        self.typical = if untimed == 0 { elapsed } else { elapsed / u64::from(UNTIMED_RUNS + 1) };
+        self.may_skip = if self.typical < VERY_SHORT && !CpuTime::is_watched() { UNTIMED_RUNS } else { 0 };
+        self.typical
+    }
+}
