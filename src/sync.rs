@@ -2,6 +2,8 @@
 
 use core::cell::UnsafeCell;
 
+use spin::mutex::SpinMutex;
+
 pub use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 pub use core::sync::atomic::{
     AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
@@ -10,30 +12,55 @@ pub use core::sync::atomic::{
 /// For the statics of files that `models/` includes, since loom cannot make an atomic in a constant.
 pub use core::sync::atomic::{AtomicBool as StaticBool, AtomicI32 as StaticI32, AtomicU32 as StaticU32};
 
-pub type MutexGuard<'a, T> = rustix_futex_sync::MutexGuard<'a, T>;
+pub type MutexGuard<'a, T> = spin::mutex::SpinMutexGuard<'a, T>;
 
-/// A mutex that the child of a `fork` can replace. All zeros is the unlocked state.
+/// The owner may have been preempted, and may have a lower priority, so this ends in real sleeps.
+#[cold]
+#[inline(never)]
+fn back_off(tries: &mut u32) {
+    *tries = tries.saturating_add(1);
+    match *tries {
+        ..100 => core::hint::spin_loop(),
+        100..104 => rustix::thread::sched_yield(),
+        _ => _ = rustix::thread::nanosleep(&rustix::time::Timespec { tv_sec: 0, tv_nsec: 20_000 }),
+    }
+}
+
+/// A mutex that is released with a plain store, which halves its cost on the paths of a switch.
+/// The child of a `fork` can replace it. All zeros is the unlocked state.
 #[derive(Default)]
-pub struct Mutex<T>(UnsafeCell<rustix_futex_sync::Mutex<T>>);
+pub struct Mutex<T>(UnsafeCell<SpinMutex<T>>);
 
 // SAFETY: the cell is written only by `reset`, whose caller is the only thread.
 unsafe impl<T: Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
     pub const fn new(value: T) -> Self {
-        Self(UnsafeCell::new(rustix_futex_sync::Mutex::new(value)))
+        Self(UnsafeCell::new(SpinMutex::new(value)))
     }
 
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         // SAFETY: see `Sync` above.
-        unsafe { &*self.0.get() }.lock()
+        let mutex = unsafe { &*self.0.get() };
+        if let Some(guard) = mutex.try_lock() {
+            return guard;
+        }
+        let mut tries = 0;
+        loop {
+            back_off(&mut tries);
+            if !mutex.is_locked()
+                && let Some(guard) = mutex.try_lock()
+            {
+                return guard;
+            }
+        }
     }
 
     /// Forgets the lock's owner and value, which a thread that no longer exists may have been changing.
     pub fn reset(&self, _: &Alone, value: T) {
         // SAFETY: `Alone` proves that no other thread exists, and no guard is held across `fork`'s clean-up.
-        unsafe { self.0.get().write(rustix_futex_sync::Mutex::new(value)) }
+        unsafe { self.0.get().write(SpinMutex::new(value)) }
     }
 }
 

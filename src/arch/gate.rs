@@ -39,7 +39,8 @@ pub struct Header {
 pub struct Frame {
     /// `pc` is the address in the original code, `r11` the real continuation, `rcx` the fiber.
     pub registers: Registers,
-    pub(super) xmm: MaybeUninit<[[u64; 2]; 16]>,
+    /// Has room for `xmm` to be aligned, wherever the frame is.
+    xmm: MaybeUninit<[u64; 33]>,
 }
 
 impl Frame {
@@ -48,6 +49,10 @@ impl Frame {
         let mut frame = Self { registers, xmm: MaybeUninit::uninit() };
         frame.registers.rcx = core::ptr::from_ref(fiber) as usize;
         frame
+    }
+
+    pub(super) fn xmm(&self) -> *const [u128; 16] {
+        (self.xmm.as_ptr() as usize).next_multiple_of(16) as _
     }
 
     /// The address in the stub at which the program continues.
@@ -134,8 +139,10 @@ global_asm!(
     ".cfi_offset rbx, 88 - {size}",
     "lea rax, [rsp + {size}]",
     "mov [rsp + 120], rax",
+    "lea rax, [rsp + {xmm} + 15]",
+    "and rax, -16",
     ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
-    "movups [rsp + {xmm} + 16 * \\n], xmm\\n",
+    "movaps [rax + 16 * \\n], xmm\\n",
     ".endr",
     "mov rbx, rsp",
     ".cfi_def_cfa_register rbx",
@@ -168,8 +175,10 @@ global_asm!(
     "mov byte ptr [rsi], 1",
     "jmp 6f",
     "5:",
+    "lea rax, [rsp + {xmm} + 15]",
+    "and rax, -16",
     ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
-    "movups xmm\\n, [rsp + {xmm} + 16 * \\n]",
+    "movaps xmm\\n, [rax + 16 * \\n]",
     ".endr",
     "mov r8, [rsp]",
     "mov r9, [rsp + 8]",

@@ -143,7 +143,7 @@ impl Interrupted<'_> {
                 unsafe {
                     const SSE_IS_PRESENT: u8 = 2;
                     float::save(image as *mut u8, components);
-                    ((image + XMM_OFFSET) as *mut [[u64; 2]; 16]).copy_from(frame.xmm.as_ptr(), 1);
+                    ((image + XMM_OFFSET) as *mut [u128; 16]).copy_from(frame.xmm(), 1);
                     *((image + 512) as *mut u8) |= SSE_IS_PRESENT;
                     ((image + DESCRIPTION_OFFSET) as *mut ImageDescription).write(description);
                     ((image + size) as *mut u32).write_unaligned(TRAILER_MAGIC);

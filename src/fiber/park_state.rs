@@ -37,7 +37,7 @@ impl ParkState {
         Some((&self.0, SLEEPING))
     }
 
-    /// Called by the fiber after a park, before it looks at what it waits for. A plain store could
+    /// Called before the fiber runs on, and looks at what it waits for. A plain store could
     /// land after that look, and wipe out a wake that came between.
     #[inline]
     pub fn consume(&self) {

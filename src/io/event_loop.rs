@@ -100,7 +100,8 @@ impl EventLoop {
     fn set_alarm(&self, until: Option<u64>) {
         let (wanted, current) =
             (until.map_or(NEVER, |at| at.saturating_add(SLACK)), self.alarm_at.load(Relaxed));
-        if wanted < current || (wanted == NEVER && current != NEVER) {
+        // A real-time deadline comes out a little different each time it is converted.
+        if wanted.saturating_add(SLACK / 2) < current || (wanted == NEVER && current != NEVER) {
             let at = if wanted == NEVER { 0 } else { wanted };
             if let Err(error) = set_timer(&self.alarm, at, TimerfdTimerFlags::empty()) {
                 panic!("cannot set a worker's alarm: {error}");

@@ -22,7 +22,9 @@ pub enum Kind {
     Signals,
     /// Never waits for anybody.
     File,
-    /// Only the kernel knows when a call on it ends: terminals, devices, unusual sockets.
+    /// Like `Opaque`, but it may also stop a background process.
+    Terminal,
+    /// Only the kernel knows when a call on it ends: devices and unusual sockets.
     Opaque,
     /// Stands in for a fiber's `comm` file under `/proc`.
     ThreadName,
@@ -55,6 +57,7 @@ impl Kind {
         Ok(match FileType::from_raw_mode(status.st_mode) {
             FileType::Socket => Self::of_open_socket(fd).unwrap_or(Self::Opaque),
             FileType::Fifo => Self::Pipe,
+            FileType::CharacterDevice if rustix::termios::isatty(sys::borrow(fd)?) => Self::Terminal,
             FileType::CharacterDevice if device.0 != MEMORY_DEVICES || device.1 == KMSG => Self::Opaque,
             FileType::Unknown => Self::of_anonymous(fd),
             _ => Self::File,

@@ -16,7 +16,7 @@ use crate::arch::float::Environment;
 use crate::arch::signal_frame::{AltStack, SignalInfo};
 use crate::arch::{self, PAGE};
 use crate::fiber::{Fiber, Flag, Suspend};
-use crate::sync::{Alone, AtomicI32, AtomicRef, AtomicU32, AtomicU64, Mutex, Relaxed, SeqCst};
+use crate::sync::{Alone, AtomicI32, AtomicRef, AtomicU32, AtomicU64, Mutex, Relaxed};
 use crate::sys::signals::{self, ALL, FAULTS, KICK, SignalSet, bit};
 use crate::sys::{self, Result, memory};
 
@@ -223,8 +223,9 @@ impl Carrier {
     fn take_on(&self, fiber: &'static Fiber) {
         fiber.carrier.store(core::ptr::from_ref(self).cast_mut().cast(), Relaxed);
         self.fiber.set(Some(fiber));
-        // Pairs with `interrupt`: either the sender sees whom to kick, or the gate sees its attention bit.
-        fiber.gate.running_on.store(self.tid(), SeqCst);
+        fiber.gate.running_on.store(self.tid(), Relaxed);
+        // Pairs with the wake in `interrupt`: either it sees whom to kick, or the gate sees its attention bit.
+        fiber.park.consume();
     }
 
     #[inline]
@@ -288,7 +289,6 @@ impl Carrier {
     pub(super) fn after_fork(&'static self, alone: &Alone) {
         self.tid.store(sys::gettid(), Relaxed);
         self.turn.set(None);
-        self.recorded.set(None);
         self.mailbox.after_fork(alone);
         self.fiber().into_iter().for_each(|fiber| self.take_on(fiber));
         CARRIERS.reset(alone, BTreeMap::from([(self.tid(), self)]));

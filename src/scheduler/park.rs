@@ -19,7 +19,6 @@ pub fn park(fiber: &'static Fiber, deadline: Option<Deadline>) {
         (Some(_), None) => fiber.suspend(Suspend::Park),
         (Some(worker), Some(deadline)) => park_until(fiber, worker, deadline),
     }
-    fiber.park.consume();
 }
 
 #[inline(never)]
@@ -32,7 +31,7 @@ fn park_until(fiber: &'static Fiber, worker: &'static Worker, deadline: Deadline
 /// A bound fiber parks its kernel thread.
 #[inline(never)]
 fn sleep(fiber: &Fiber, deadline: Option<Deadline>) {
-    let Some((word, value)) = fiber.park.try_sleep() else { return };
+    let Some((word, value)) = fiber.park.try_sleep() else { return fiber.park.consume() };
     let is_realtime = deadline.is_some_and(|deadline| deadline.clock == Clock::Realtime);
     let operation = libc::FUTEX_WAIT_BITSET
         | libc::FUTEX_PRIVATE_FLAG
@@ -44,6 +43,7 @@ fn sleep(fiber: &Fiber, deadline: Option<Deadline>) {
     // SAFETY: the word and the time outlive the call. The caller finds out why it ended.
     let _ =
         unsafe { interruptible::syscall(libc::SYS_futex as usize, &arguments, &fiber.gate.attention, !0) };
+    fiber.park.consume();
 }
 
 /// Lets the other ready fibers run. False if there are none, or if the fiber is not holding any up.
@@ -210,9 +210,9 @@ fn schedule_from_worker(fiber: &'static Fiber, here: &'static Worker) {
 /// Sets attention bits, and makes the fiber see them wherever it is. It must not end meanwhile.
 pub fn interrupt(fiber: &'static Fiber, attention: u32) {
     fiber.demand(attention);
-    let running_on = fiber.gate.running_on.load(SeqCst);
-    wake(fiber, None);
-    if running_on != 0 {
+    if claim(fiber) {
+        schedule_remotely(fiber);
+    } else if let running_on @ 1.. = fiber.gate.running_on.load(SeqCst) {
         signals::kick(running_on);
     }
 }

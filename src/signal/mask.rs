@@ -34,6 +34,16 @@ pub fn set_real(fiber: &Fiber, mask: SignalSet) -> Result<()> {
     .inspect_err(|_| known.store(!0, Relaxed))
 }
 
+/// Runs a call on a terminal, which stops a background process only if the caller's mask lets it.
+pub fn with_job_control<T>(fiber: &Fiber, call: impl FnOnce() -> Result<T>) -> Result<T> {
+    const JOB_CONTROL: SignalSet = bit(libc::SIGTTIN) | bit(libc::SIGTTOU);
+    let result =
+        set_real(fiber, real(fiber) & (!JOB_CONTROL | fiber.signal_mask.load(Relaxed))).and_then(|()| call());
+    // Puts the carrier's mask back on the way out.
+    fiber.demand(attention::RECORDED);
+    result
+}
+
 pub(super) fn sync_real(fiber: &Fiber) -> Result<()> {
     set_real(fiber, real(fiber))
 }

@@ -10,7 +10,8 @@ use super::memory;
 use crate::arch::PAGE;
 use crate::sync::Mutex;
 
-const RESERVE_SIZE: usize = 4 << 20;
+const RESERVE_SIZE: usize = 1 << 20;
+const PREFAULTED: usize = 64 << 10;
 const FROM_RESERVE: u32 = 2;
 
 /// Lets existing threads go on waiting and waking after the program has used up its address space.
@@ -31,7 +32,11 @@ unsafe impl dlmalloc::Allocator for Pages {
     fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {
         let used = self.reserve_used.get();
         match memory::map(size) {
-            Ok(address) => (address as *mut u8, size, 0),
+            Ok(address) => {
+                // SAFETY: the mapping is new. One call is cheaper than a fault for each page, where the kernel has it.
+                let _ = unsafe { memory::advise(address, size.min(PREFAULTED), libc::MADV_POPULATE_WRITE) };
+                (address as *mut u8, size, 0)
+            }
             Err(_) if size <= RESERVE_SIZE - used => {
                 self.reserve_used.set(used + size);
                 (RESERVE.0.get().cast::<u8>().wrapping_add(used), size, FROM_RESERVE)

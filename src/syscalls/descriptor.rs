@@ -4,7 +4,7 @@ use super::Call;
 use crate::fiber::Flag;
 use crate::io::Kind;
 use crate::io::lifecycle::{self, Epoch};
-use crate::signal::binding;
+use crate::signal::{binding, mask};
 use crate::sys::{Errno, Result, Sysno, own_fd, user};
 use crate::thread;
 
@@ -136,9 +136,22 @@ pub fn fcntl(call: &mut Call) -> Result<usize> {
 }
 
 pub fn ioctl(call: &mut Call) -> Result<usize> {
-    if call.arguments[1] as u32 == libc::FIONBIO as u32 {
-        lifecycle::changing_flags(call.int(0), || call.forward())
-    } else {
-        call.forward()
+    use libc::{
+        TCFLSH, TCSBRKP, TCSETS, TCSETS2, TCSETSF, TCSETSF2, TCSETSW2, TIOCCBRK, TIOCSBRK, TIOCSETD,
+        TIOCSPGRP,
+    };
+    match libc::Ioctl::from(call.arguments[1] as u32) {
+        libc::FIONBIO => lifecycle::changing_flags(call.int(0), || call.forward()),
+        TCSETS..=TCSETSF
+        | libc::TCSETA..=TCFLSH
+        | TIOCSPGRP
+        | TIOCSETD
+        | TCSBRKP
+        | TIOCSBRK
+        | TIOCCBRK
+        | TCSETS2
+        | TCSETSW2
+        | TCSETSF2 => mask::with_job_control(call.fiber, || call.forward()),
+        _ => call.forward(),
     }
 }

@@ -63,7 +63,7 @@ fn fork(call: &mut Call, arguments: &CloneArguments) -> Result<usize> {
     let result = thread::fork(
         call.fiber,
         arguments,
-        || call.at_once(call.name(), stackless),
+        || call.forward_as(call.number, stackless),
         super::cpu_clock::after_fork,
     );
     if result == Ok(0) && arguments.stack != 0 {

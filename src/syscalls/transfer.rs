@@ -5,7 +5,7 @@ use rustix::fs::OFlags;
 use super::vector::Buffers;
 use super::{Call, message, proc_files};
 use crate::io::{CANNOT_PARK, Descriptor, Event, Kind, Transfer, poll_one};
-use crate::signal::binding;
+use crate::signal::{binding, mask};
 use crate::sys::{self, Errno, Result, Sysno};
 
 /// A transfer this large takes long enough, even from the page cache, to be worth giving the worker away.
@@ -51,6 +51,7 @@ pub fn read(call: &mut Call) -> Result<usize> {
             binding::pin(call.fiber, Sysno::signalfd4);
             call.forward()
         }
+        Kind::Terminal => mask::with_job_control(call.fiber, || call.slow()),
         Kind::Opaque if descriptor.is_nonblocking() == Ok(false) => call.slow(),
         _ => positioned(call),
     }
@@ -79,6 +80,7 @@ pub fn write(call: &mut Call) -> Result<usize> {
                 }
             })
         }),
+        Kind::Terminal => mask::with_job_control(call.fiber, || call.slow()),
         Kind::ThreadName => proc_files::write_if_name(call, buffers),
         Kind::Opaque if descriptor.is_nonblocking() == Ok(false) => Err(CANNOT_PARK),
         _ => positioned(call),

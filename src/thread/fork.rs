@@ -4,9 +4,9 @@ use crate::fiber::{Fiber, Flag, attention, registry, stacks};
 use crate::futex;
 use crate::io::{self, IoManager, lifecycle};
 use crate::scheduler;
-use crate::signal::{self, actions, binding, mask};
+use crate::signal::{self, actions, binding};
 use crate::sync::{Alone, AtomicI32, Relaxed};
-use crate::sys::signals::ALL;
+
 use crate::sys::{self, Errno, Result, Sysno, heap, own_fd, syscall};
 
 use super::CloneArguments;
@@ -41,7 +41,8 @@ pub fn check_children(fiber: &'static Fiber) {
     }
 }
 
-/// `call` is the system call itself, and `in_child` resets what the layers above this one keep.
+/// `call` is the system call itself, which must not start while a signal waits.
+/// `in_child` resets what the layers above this one keep.
 pub fn fork(
     fiber: &'static Fiber,
     arguments: &CloneArguments,
@@ -49,7 +50,7 @@ pub fn fork(
     in_child: fn(&Alone),
 ) -> Result<usize> {
     become_parent(fiber);
-    mask::set_real(fiber, ALL)?;
+
     let maker = [sys::getpid(), fiber.id(), fiber.carrier().tid()];
 
     lifecycle::share_all();
@@ -72,11 +73,10 @@ pub fn fork(
         let alone = unsafe { Alone::new() };
         become_main(&alone, fiber, arguments);
         in_child(&alone);
-    } else if result.is_err() {
+    } else if result.is_err_and(|error| error != Errno::ERESTARTNOINTR) {
         check_children(fiber);
     }
-    // Opens the mask again.
-    fiber.demand(attention::RECORDED);
+
     result
 }
 
@@ -94,7 +94,7 @@ fn become_main(alone: &Alone, fiber: &'static Fiber, arguments: &CloneArguments)
         fiber.clear(flag);
     }
     fiber.set(Flag::Bound);
-    fiber.gate.attention.store(0, Relaxed);
+    fiber.gate.attention.fetch_and(attention::RECORDED, Relaxed);
     fiber.streak.set(0);
     fiber.pinned_by.store(0, Relaxed);
     fiber.robust_list.set(0);
