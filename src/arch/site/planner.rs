@@ -31,7 +31,9 @@ enum Kind {
 
 struct Decoded {
     start: usize,
+    /// Takes in the padding after a `ret`, which `length` does not.
     end: usize,
+    length: usize,
     kind: Kind,
 }
 
@@ -81,7 +83,7 @@ pub fn plan(code: &[u8], address: usize, is_needed: impl Fn(u32) -> bool) -> Res
             _ => {
                 let kind = classify(&instruction);
                 padding_from = (kind == Kind::Return).then_some(end);
-                decoded.push(Decoded { start, end, kind });
+                decoded.push(Decoded { start, end, length: instruction.len(), kind });
             }
         }
     }
@@ -102,8 +104,11 @@ pub fn plan(code: &[u8], address: usize, is_needed: impl Fn(u32) -> bool) -> Res
             (one.start - start + decoder.get_constant_offsets(&instruction).displacement_offset()) as u8
         });
         let last = &moved[moved.len() - 1];
-        let end =
-            if last.kind == Kind::Return { (last.start + 1).max(start + JUMP_LENGTH) } else { last.end };
+        let end = if last.kind == Kind::Return {
+            (last.start + last.length).max(start + JUMP_LENGTH)
+        } else {
+            last.end
+        };
         sites.push(Site { address: call.start, moved: start..end, displacement, traits });
     }
     Ok(sites)
@@ -119,12 +124,18 @@ fn make_room<'a>(
 ) -> Option<&'a [Decoded]> {
     let is_movable = |one: &Decoded| matches!(one.kind, Kind::Number(_) | Kind::Movable | Kind::Relative);
     let is_target = |one: &Decoded| targets.iter().any(|target| (one.start..one.end).contains(target));
+    // glibc skips a `lock` prefix by jumping into its instruction.
+    let is_split = |one: &Decoded| targets.iter().any(|target| (one.start + 1..one.end).contains(target));
+    if is_split(&decoded[call]) {
+        return None;
+    }
     let (mut first, mut last) = (call, call);
     let has_room = |first: usize, last: usize| decoded[last].end - decoded[first].start >= JUMP_LENGTH;
     while !has_room(first, last)
         && !is_target(&decoded[first])
         && first > 0
         && is_movable(&decoded[first - 1])
+        && !is_split(&decoded[first - 1])
         && decoded[first - 1].start >= free_from
     {
         first -= 1;
@@ -172,6 +183,18 @@ mod tests {
     fn takes_the_padding_after_a_return() {
         // syscall; ret; nop dword ptr [rax]
         assert_eq!(moved(&[0x0f, 5, 0xc3, 0x0f, 0x1f, 0]), Ok(vec![(0, 5)]));
+    }
+
+    #[test]
+    fn takes_all_of_a_return_with_a_prefix() {
+        // xor eax, eax; syscall; rep ret
+        assert_eq!(moved(&[0x31, 0xc0, 0x0f, 5, 0xf3, 0xc3]), Ok(vec![(0, 6)]));
+    }
+
+    #[test]
+    fn leaves_an_instruction_whose_prefix_a_branch_skips() {
+        // je +1; lock inc dword ptr [rdi]; syscall; mov rdi, rax
+        assert_eq!(moved(&[0x74, 1, 0xf0, 0xff, 7, 0x0f, 5, 0x48, 0x89, 0xc7]), Ok(vec![(5, 10)]));
     }
 
     #[test]
