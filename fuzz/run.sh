@@ -17,7 +17,8 @@ for directory in fuzz cli/fuzz; do
     for target in $(cargo +nightly fuzz list --fuzz-dir "$directory"); do
         home=target/fuzz/$target
         mkdir -p "$home/corpus"
-        options=(-max_total_time="$SECONDS_EACH" -timeout=10 -artifact_prefix="$home/" -verbosity=0 -print_final_stats=1)
+        options=(-max_total_time="$SECONDS_EACH" -timeout=10 -artifact_prefix="$home/"
+            -verbosity=0 -print_funcs=0 -print_final_stats=1)
         [[ ! -f $directory/$target.dict ]] || options+=(-dict="$directory/$target.dict")
         echo "== $directory: $target"
         # The targets are safe Rust, and their assertions find the faults.

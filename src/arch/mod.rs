@@ -34,7 +34,8 @@ pub mod errno;
 pub mod float;
 pub mod gate;
 pub mod interruptible;
-#[cfg(not(test))]
+// libFuzzer brings its own `memcmp`.
+#[cfg(not(any(test, fuzzing)))]
 mod memory;
 pub mod registers;
 pub mod signal_frame;
