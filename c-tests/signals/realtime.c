@@ -37,6 +37,19 @@ TEST_ON_EACH_MAIN(values_sent_to_the_process_arrive_in_order) {
     CHECK_EQ(caught_anywhere, QUEUED);
 }
 
+static void *unblock_and_count(void *unused) {
+    unblock(SIGRTMIN);
+    CHECK_EQ(caught_here, 3);
+    return expect_fiber(unused);
+}
+
+TEST_ON_EACH_MAIN(a_handler_that_defers_nothing_gets_all_that_the_process_has_queued) {
+    handle(SIGRTMIN, SA_NODEFER, record);
+    block(SIGRTMIN);
+    for (int i = 0; i < 3; i++) MUST(sigqueue(getpid(), SIGRTMIN, (union sigval){.sival_int = i}));
+    join(spawn(unblock_and_count, NULL));
+}
+
 TEST_ON_EACH_THREAD(unblocking_delivers_the_whole_queue) {
     handle(SIGRTMIN, 0, expect_next_value);
     block(SIGRTMIN);

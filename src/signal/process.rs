@@ -89,8 +89,13 @@ fn offer(mut left: SignalSet) {
 pub(super) fn fetch(fiber: &Fiber) {
     let open = !fiber.signal_mask.load(SeqCst);
     for signal in signals::members(unclaimed((signals::pending() | STRAYS.load(SeqCst)) & open)) {
-        let info = take_stray(bit(signal)).or_else(|| signals::dequeue(bit(signal)));
-        info.into_iter().for_each(|info| fiber.pending.lock().accept(info));
+        while let Some(info) = take_stray(bit(signal)).or_else(|| signals::dequeue(bit(signal))) {
+            fiber.pending.lock().accept(info);
+            // A handler that blocks its signal leaves the rest to `mask::changed`. Nothing else would look.
+            if super::actions::get(signal).blocks(signal) & bit(signal) != 0 {
+                break;
+            }
+        }
     }
 }
 
