@@ -11,7 +11,9 @@ pub static WORKER: Worker = Worker(0);
 /// A deadline's timer is a thread of the model's.
 pub fn park(fiber: &Fiber, _: Option<Deadline>) {
     if fiber.is(Flag::Bound) {
-        fiber.park.try_sleep().map(|(word, value)| sys::sleep_on(word, value, None));
+        if let Some((word, value)) = fiber.park.try_sleep() {
+            sys::sleep_on(word, value, None);
+        }
     } else if fiber.park.try_park() {
         fiber.run_queue.1.recv().unwrap();
     }
