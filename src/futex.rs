@@ -168,7 +168,7 @@ fn withdraw(waiter: &Waiter) -> bool {
         let mut queues = lock(key);
         if waiter.key.load(Relaxed) == key {
             // SAFETY: its key says that it is in this queue.
-            queues.edit(key, |queue| drop(unsafe { queue.cursor_mut_from_ptr(waiter) }.remove()));
+            queues.edit(key, |queue| _ = unsafe { queue.cursor_mut_from_ptr(waiter) }.remove());
             return true;
         }
     }

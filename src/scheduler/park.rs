@@ -116,8 +116,8 @@ pub(super) fn commit(fiber: &'static Fiber, why: Suspend, here: Option<&'static 
             None => schedule_remotely(fiber),
         },
         Suspend::GoHome => roaming::arrive(fiber),
-        // SAFETY: `exit` stored a function of this type before it suspended.
         Suspend::Exit => {
+            // SAFETY: `exit` stored a function of this type before it suspended.
             (unsafe { core::mem::transmute::<usize, AfterExit>(AFTER_EXIT.load(Relaxed)) })(fiber, here)
         }
     }

@@ -32,8 +32,8 @@ pub fn become_parent(fiber: &'static Fiber) {
 /// Unbinds the running fiber if it has just waited for its last child.
 pub fn check_children(fiber: &'static Fiber) {
     let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD;
-    // SAFETY: takes nothing, and writes nothing.
     if fiber.is(Flag::Parent)
+        // SAFETY: takes nothing, and writes nothing.
         && unsafe { syscall!(Sysno::waitid, libc::P_ALL, 0, 0, options, 0) } == Err(Errno::ECHILD)
     {
         fiber.clear(Flag::Parent);

@@ -53,11 +53,11 @@ impl Poller for Epoll {
     fn wait(&self, blocks: bool, report: Report) {
         let mut events = [MaybeUninit::<libc::epoll_event>::uninit(); BATCH];
         let timeout = if blocks { -1isize } else { 0 };
-        // SAFETY: the buffer has room for `BATCH` events.
         let wait = |set: BorrowedFd| {
+            // SAFETY: the buffer has room for `BATCH` events.
             Ok(unsafe { syscall!(Sysno::epoll_wait, set.as_raw_fd(), events.as_mut_ptr(), BATCH, timeout) })
         };
-        let count = self.0.with(wait).flatten().unwrap_or(0);
+        let count = self.0.with(wait).map_or(0, |count| count.unwrap_or(0));
         for event in &events[..count] {
             // SAFETY: the kernel filled in this many.
             let event = unsafe { event.assume_init() };
