@@ -39,6 +39,19 @@ pub fn each_object(mut visit: impl FnMut(Object<'static>)) {
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
 }
 
+/// Changes whenever an object is loaded.
+pub fn load_count() -> u64 {
+    unsafe extern "C" fn first(info: *mut dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object, and `count` is the local below.
+        unsafe { *count.cast() = (*info).dlpi_adds };
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: the callback matches its data.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
+    count
+}
+
 pub fn file_name<'a>(object: &Object<'a>) -> &'a [u8] {
     object.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
 }

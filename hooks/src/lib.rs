@@ -1,6 +1,8 @@
 //! `libeastio.so`: the edge between C and the runtime. Only this crate calls libc.
 
+mod api;
 mod clocks;
+mod hooking;
 mod host;
 mod locks;
 mod next;

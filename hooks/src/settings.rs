@@ -6,11 +6,13 @@ use std::fmt::{self, Display, Formatter};
 use runtime::io::{self, Backend};
 use runtime::sys::log::Level;
 
-const MOST_WORKERS: usize = 1024;
+use crate::hooking::Rules;
+
+pub const MOST_WORKERS: usize = 1024;
 const STACK_SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=1 << 30;
 
 pub struct Settings {
-    pub is_hooking: bool,
+    pub rules: Rules,
     pub io: io::Settings,
     pub stack_size: Option<usize>,
     pub log: Level,
@@ -53,8 +55,7 @@ impl Settings {
         }
         Ok(Self {
             log: get(&variable, c"EASTIO_LOG", level)?.unwrap_or_default(),
-            is_hooking: get(&variable, c"EASTIO_HOOK", |text| switch(text).ok_or("on or off".into()))?
-                .unwrap_or(true),
+            rules: get(&variable, c"EASTIO_HOOK", Rules::parse)?.unwrap_or_default(),
             io: io::Settings {
                 workers: get(&variable, c"EASTIO_WORKERS", workers)?,
                 backend: get(&variable, c"EASTIO_POLLER", backend)?.unwrap_or_default(),

@@ -55,6 +55,7 @@ fn read_settings() -> Option<Settings> {
         .inspect_err(|bad| log::write(format_args!("{bad}; running on kernel threads")))
         .ok()?;
     log::set_level(settings.log);
+    runtime::io::configure(settings.io);
     Some(settings)
 }
 
@@ -66,7 +67,7 @@ pub fn switch_on() {
         // SAFETY: the calling thread's own errno.
         let errno = unsafe { &mut *libc::__errno_location() };
         let saved = *errno;
-        if let Some(settings) = settings().filter(|settings| settings.is_hooking)
+        if let Some(settings) = settings().filter(|settings| settings.rules.can_hook())
             && let Err(reason) = open_gate(settings)
         {
             log!(Warn, "running on kernel threads: {reason}");
@@ -86,7 +87,7 @@ fn open_gate(settings: &Settings) -> Result<(), String> {
         // SAFETY: these are the types of the two constants.
         unsafe { runtime::thread::rseq::configure(*(offset as *const isize), *(size as *const u32)) };
     }
-    runtime::io::configure(settings.io);
+    crate::hooking::start(&settings.rules);
     let objects = host::glibc_objects().leak();
     // SAFETY: only reads the auxiliary vector.
     let hwcap2 = unsafe { libc::getauxval(libc::AT_HWCAP2) } as usize;

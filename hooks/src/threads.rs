@@ -6,8 +6,9 @@ use libc::{c_int, c_void, pthread_attr_t, pthread_t, sigevent};
 use redhook::{hook, real};
 use runtime::arch::PAGE;
 use runtime::fiber::Fiber;
-use runtime::thread::Birth;
+use runtime::thread::{Birth, Placement};
 
+use crate::hooking;
 use crate::next::interpose;
 use crate::startup::switch_on;
 
@@ -24,7 +25,29 @@ fn guard_size(attributes: *const pthread_attr_t) -> usize {
 fn attend(attributes: *const pthread_attr_t, start_routine: usize, create: impl FnOnce() -> c_int) -> c_int {
     switch_on();
     let Some(parent) = Fiber::current() else { return create() };
-    Birth { guard_size: guard_size(attributes), start_routine, ..Birth::default() }.attend(parent, create)
+    let (rule, is_unhooked) = hooking::decide_birth(start_routine);
+    Birth { guard_size: guard_size(attributes), start_routine, rule, is_unhooked, ..Birth::default() }
+        .attend(parent, create)
+}
+
+/// Makes a thread of the C API's, to which the hooking rules do not apply.
+///
+/// # Safety
+/// As for `pthread_create`.
+pub unsafe fn create_placed(
+    thread: *mut pthread_t,
+    attributes: *const pthread_attr_t,
+    start: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: *mut c_void,
+    placement: Placement,
+) -> c_int {
+    let (real, start_routine) = (real!(pthread_create), start as usize);
+    // SAFETY: by the caller's promise.
+    let create = || unsafe { real(thread, attributes, start_routine, argument) };
+    let Some(parent) = Fiber::current() else { return create() };
+    let is_unhooked = hooking::has_go();
+    Birth { guard_size: PAGE, start_routine, is_unhooked, placement, ..Birth::default() }
+        .attend(parent, create)
 }
 
 hook! {

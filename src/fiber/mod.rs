@@ -107,6 +107,10 @@ pub struct Fiber {
     /// The system call that pinned it, plus one, or 0.
     pub pinned_by: AtomicU32,
     pub name: Name,
+    /// What the hooking rules found out when it was made, or 0 if they do not apply to it.
+    pub rule: AtomicU32,
+    /// Names the sandbox and ids that it has taken on or inherited. 0 for those of the process.
+    pub rights: AtomicU32,
 }
 
 /// A signal mask with the bit of `SIGKILL` set, so that none is all zeros.

@@ -8,7 +8,7 @@ use libc::{
 use super::Kind;
 use super::event_loop::EventLoop;
 use super::waiter::{ByLink, RECHECK, Waiter};
-use crate::scheduler::{self, Worker};
+use crate::scheduler::Worker;
 use crate::sync::{Acquire, AtomicBool, AtomicU32, Mutex, Relaxed, SeqCst, StaticU32};
 use crate::sys::table::{Table, Zeroable};
 use crate::sys::{Errno, Result};
@@ -171,7 +171,7 @@ impl FdContext {
         let doubt = if is_home && !state.facts.is_orphan { 0 } else { RECHECK };
         let wake = |waiter: &Waiter, bits| {
             if waiter.fire(bits, is_complete) {
-                scheduler::wake_from_worker(waiter.fiber, worker);
+                waiter.target.wake_from_worker(worker);
             }
         };
         for (event, bits) in [(Event::Read, INPUT), (Event::Write, OUTPUT)] {

@@ -203,6 +203,7 @@ pub fn closing<T>(first: i32, last: i32, close: impl FnOnce() -> T) -> T {
 fn retire(fd: i32, context: &'static FdContext) -> u32 {
     let mut state = context.state.lock();
     let (poller, registered) = (state.poller, state.registered);
+    super::subscription::end_all(&mut state);
     // The kernel drops an epoll registration only with the last descriptor of the file.
     let is_last = state.facts.is_private() && !state.has_waiters();
     if !(is_last && state.poller.is_some_and(|worker| EventLoop::of(worker).is_edge_triggered())) {

@@ -53,6 +53,22 @@ impl IoManager {
         Ok(Self(scheduler))
     }
 
+    /// For a process without the gate: one worker that only polls, on a thread that the caller supplies.
+    pub fn start_polling() -> Result<Self> {
+        let settings = SETTINGS.lock();
+        let scheduler = Scheduler::all().find(|scheduler| !scheduler.is_in_use()).unwrap_or_else(|| {
+            Scheduler::new(alloc::vec![&*Box::leak(Box::new(EventLoop::new(settings.backend, false)))])
+        });
+        scheduler.start_polling().map(|()| Self(scheduler))
+    }
+
+    /// For the child of a `fork` that no gate has seen.
+    pub fn forget_all(alone: &crate::sync::Alone) {
+        crate::scheduler::NEWEST.set(None);
+        super::after_fork(alone);
+        own_fd::after_fork(alone);
+    }
+
     pub fn scheduler(self) -> &'static Scheduler {
         self.0
     }

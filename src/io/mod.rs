@@ -12,6 +12,7 @@ pub mod lifecycle;
 mod manager;
 mod poller;
 mod readiness;
+mod subscription;
 mod waiter;
 
 pub use blocking::{Descriptor, Transfer};
@@ -20,6 +21,7 @@ pub use kind::Kind;
 pub use manager::{IoManager, Settings, configure};
 pub use poller::Backend;
 pub use readiness::{Watch, poll_one, wait_for_any};
+pub use subscription::Subscription;
 
 use crate::sync::Alone;
 use crate::sys::Errno;

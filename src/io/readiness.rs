@@ -30,7 +30,7 @@ fn interest(watch: &Watch) -> u32 {
 
 /// Whether the descriptor is known to have none of the events that are asked for.
 #[inline]
-fn is_quiet(watch: &Watch) -> bool {
+pub(super) fn is_quiet(watch: &Watch) -> bool {
     let is_drained =
         |context: &FdContext| context.is_drained() && !context.state.lock().facts.had_lasting_event;
     watch.fd < 0 || (interest(watch) & !INPUT == 0 && FdContext::of(watch.fd).is_some_and(is_drained))

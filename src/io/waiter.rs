@@ -7,7 +7,7 @@ use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_ada
 use super::context::{Event, FdContext, INPUT, OUTPUT, State};
 use super::{CANNOT_PARK, lifecycle};
 use crate::fiber::Fiber;
-use crate::scheduler::{self, Worker};
+use crate::scheduler::{Target, Worker};
 use crate::sync::{Acquire, AtomicI32, AtomicU32, MutexGuard, Relaxed, Release, SeqCst};
 use crate::sys::{Errno, Result};
 
@@ -21,7 +21,9 @@ const NOWHERE: i32 = -1;
 /// Lives on the waiting fiber's stack, and must not move once added. Dropping it is `del_event`.
 pub(super) struct Waiter {
     link: LinkedListLink,
-    pub fiber: &'static Fiber,
+    pub target: Target,
+    /// The worker that should poll for a target that is no fiber.
+    worker: Option<&'static Worker>,
     pub interest: u32,
     fired: AtomicU32,
     /// The descriptor whose list it is in. A `close` moves it to a hidden duplicate, under both locks.
@@ -49,13 +51,36 @@ impl Waiter {
         let edges = Cell::new(context.map_or([0; 2], Self::edges_of));
         Self {
             link: LinkedListLink::new(),
-            fiber,
+            target: Target::Fiber(fiber),
+            worker: None,
             interest,
             fired: AtomicU32::new(0),
             fd: AtomicI32::new(NOWHERE),
             takes,
             edges,
         }
+    }
+
+    pub fn calling(target: Target, worker: &'static Worker, context: &FdContext, interest: u32) -> Self {
+        Self {
+            link: LinkedListLink::new(),
+            target,
+            worker: Some(worker),
+            interest,
+            fired: AtomicU32::new(0),
+            fd: AtomicI32::new(NOWHERE),
+            takes: None,
+            edges: Cell::new(Self::edges_of(context)),
+        }
+    }
+
+    #[inline]
+    fn fiber(&self) -> Option<&'static Fiber> {
+        if let Target::Fiber(fiber) = self.target { Some(fiber) } else { None }
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.fd.load(Acquire) != NOWHERE
     }
 
     #[inline]
@@ -101,7 +126,7 @@ impl Waiter {
 
     #[inline]
     fn register(&self, fd: i32, state: &mut State) -> Result<()> {
-        match state.register(fd, self.interest, self.fiber.worker()) {
+        match state.register(fd, self.interest, self.fiber().map_or(self.worker, Fiber::worker)) {
             // A regular file cannot be watched, and never changes.
             Ok(()) | Err(Errno::EPERM) if self.takes.is_none() => Ok(()),
             result => result.map_err(|_| CANNOT_PARK),
@@ -117,7 +142,7 @@ impl Waiter {
     /// Wakes the fiber to try again. The caller holds the context's lock.
     pub fn recheck(&self, by: Option<&Fiber>) {
         if self.fire(RECHECK, true) {
-            scheduler::wake(self.fiber, by);
+            self.target.wake(by);
         }
     }
 
@@ -189,7 +214,7 @@ impl Waiter {
         // SAFETY: `fd` says that it is in this list.
         unsafe { list.cursor_mut_from_ptr(self) }.remove();
         if self.takes.is_some() {
-            list.front().get().inspect(|next| next.recheck(Some(self.fiber)));
+            list.front().get().inspect(|next| next.recheck(self.fiber()));
         }
         if state.facts.is_orphan && !state.has_waiters() {
             lifecycle::close_orphan(fd, &mut state);

@@ -21,6 +21,7 @@ mod queue;
 pub mod roaming;
 mod staff;
 mod stopwatch;
+mod target;
 mod turn;
 mod worker;
 
@@ -29,9 +30,10 @@ use alloc::vec::Vec;
 
 pub use carrier::Carrier;
 pub use park::{
-    exit, give_worker_away, interrupt, park, schedule_new, spend_budget, vacate_carrier, wake, wake_all,
-    wake_from_worker, yield_now,
+    exit, give_worker_away, has_spent_budget, interrupt, park, requeue, schedule_new, spend_budget,
+    vacate_carrier, wake, wake_all, wake_from_worker, wake_in_turn, yield_now,
 };
+pub use target::{Notify, Target};
 pub use worker::{Counters, Worker};
 
 use crate::fiber::Fiber;
@@ -119,6 +121,27 @@ impl Scheduler {
         // The first worker watches for the process's signals, so it must run even with no fiber.
         self.workers[0].rouse();
         Ok(())
+    }
+
+    /// Opens the one worker of a scheduler that runs no fibers. Some thread must then call `poll_until_stopped`.
+    pub fn start_polling(&'static self) -> Result<()> {
+        self.is_in_use.store(true, SeqCst);
+        self.is_stopping.store(false, SeqCst);
+        self.members.store(1, Relaxed);
+        self.workers[0].open_awake().inspect_err(|_| self.close())
+    }
+
+    /// Whether it was started by `start_polling`.
+    pub fn only_polls(&self) -> bool {
+        self.monitor.tid() == 0
+    }
+
+    /// Fires events and timers until the last member has left and has roused the worker.
+    pub fn poll_until_stopped(&'static self) {
+        while !self.is_stopping.load(SeqCst) {
+            self.workers[0].idle();
+        }
+        self.close();
     }
 
     fn close(&'static self) {

@@ -4,7 +4,7 @@ use core::ptr;
 
 use super::queue::Place;
 use super::worker::WORTH_HELP;
-use super::{Worker, monitor, roaming};
+use super::{Target, Worker, monitor, roaming};
 use crate::arch::{self, interruptible};
 use crate::fiber::{Fiber, Flag, Suspend, Woken};
 use crate::sync::{AtomicUsize, Relaxed, SeqCst};
@@ -23,7 +23,7 @@ pub fn park(fiber: &'static Fiber, deadline: Option<Deadline>) {
 
 #[inline(never)]
 fn park_until(fiber: &'static Fiber, worker: &'static Worker, deadline: Deadline) {
-    let timer = worker.add_timer(deadline, fiber, || fiber.carrier().worker().is_some());
+    let timer = worker.add_timer(deadline, Target::Fiber(fiber), || fiber.carrier().worker().is_some());
     fiber.suspend(Suspend::Park);
     worker.cancel_timer(timer);
 }
@@ -80,6 +80,18 @@ pub fn vacate_carrier(fiber: &'static Fiber) {
         fiber.carrier().restore_shared_mask();
         fiber.suspend(Suspend::Yield);
     }
+}
+
+/// Whether the running fiber has lost its worker, or should now leave it to others.
+#[inline]
+pub fn has_spent_budget(fiber: &Fiber) -> bool {
+    fiber.carrier().worker().is_none()
+        || clock::since(fiber.cpu.switched_at.load(Relaxed)) > monitor::SLICE / 2
+}
+
+/// Sends the running shared fiber to the end of a run queue, even if that is empty.
+pub fn requeue(fiber: &'static Fiber) {
+    fiber.suspend(Suspend::Yield);
 }
 
 /// Frees the running fiber's worker, so that the fiber may block its kernel thread.
@@ -149,6 +161,14 @@ fn may_run_on(fiber: &Fiber, worker: &Worker) -> bool {
 pub fn wake(fiber: &'static Fiber, by: Option<&Fiber>) {
     if claim(fiber) {
         schedule(fiber, by, Place::Next);
+    }
+}
+
+/// Wakes `fiber`, which runs after those that are ready already.
+#[inline]
+pub fn wake_in_turn(fiber: &'static Fiber, by: Option<&Fiber>) {
+    if claim(fiber) {
+        schedule(fiber, by, Place::Last);
     }
 }
 

@@ -8,7 +8,7 @@ use super::queue::{Place, RunQueue};
 use super::staff::Job;
 use super::stopwatch::Stopwatch;
 use super::turn::Turn;
-use super::{Reactor, Scheduler, park};
+use super::{Reactor, Scheduler, Target, park};
 use crate::arch;
 use crate::arch::float::Environment;
 use crate::fiber::{Fiber, Flag, Suspend};
@@ -40,7 +40,7 @@ pub struct Worker {
     pub carrier_tid: AtomicI32,
     /// In ticks.
     polled_at: AtomicU64,
-    timers: Mutex<TimerManager<&'static Fiber>>,
+    timers: Mutex<TimerManager<Target>>,
     pub counters: Counters,
     pub(super) scheduler: AtomicRef<Scheduler>,
     pub reactor: &'static dyn Reactor,
@@ -65,6 +65,11 @@ impl Worker {
 
     pub(super) fn open(&'static self) -> Result<()> {
         self.inbox.reopen();
+        self.reactor.open()
+    }
+
+    pub(super) fn open_awake(&'static self) -> Result<()> {
+        self.inbox.edit_and_wake(|_| ());
         self.reactor.open()
     }
 
@@ -139,25 +144,36 @@ impl Worker {
     }
 
     /// `is_running_here` says that the worker will look at its timers before it next sleeps.
-    pub(super) fn add_timer(
+    pub fn add_timer(
         &'static self,
         deadline: Deadline,
-        fiber: &'static Fiber,
+        target: Target,
         is_running_here: impl Fn() -> bool,
     ) -> TimerId {
-        let (id, is_first) = self.timers.lock().add(deadline, fiber);
+        let (id, is_first) = self.timers.lock().add(deadline, target);
         if is_first && !is_running_here() {
             self.rouse();
         }
         id
     }
 
-    pub(super) fn cancel_timer(&self, id: TimerId) {
+    /// The monotonic time at which its first timer expires.
+    pub fn next_timer(&self) -> Option<u64> {
+        self.timers.lock().next(Clock::now)
+    }
+
+    pub fn cancel_timer(&self, id: TimerId) {
         self.timers.lock().cancel(id);
     }
 
     fn expire_timers(&'static self) {
-        self.timers.lock().expire(Clock::now, |fiber| park::wake_from_worker(fiber, self));
+        // A call may add a timer, so it is made without the lock.
+        let mut calls = SmallVec::<[Target; 4]>::new();
+        self.timers.lock().expire(Clock::now, |target| match target {
+            Target::Fiber(_) => target.wake_from_worker(self),
+            Target::Call(..) => calls.push(target),
+        });
+        calls.into_iter().for_each(|target| target.wake_from_worker(self));
         self.polled_at.store(arch::ticks(), Relaxed);
     }
 
@@ -273,14 +289,14 @@ impl Worker {
         true
     }
 
-    fn idle(&'static self) {
+    pub(super) fn idle(&'static self) {
         let scheduler = self.scheduler();
         if scheduler.is_stopping.load(SeqCst) || !self.inbox.try_rest() {
             return;
         }
         scheduler.idle.fetch_add(1, Relaxed);
         // A timer that is added after this look finds the worker asleep, and rouses it.
-        let until = self.timers.lock().next(Clock::now);
+        let until = self.next_timer();
         self.reactor.idle(self, until);
         self.stop_resting(|_| ());
         scheduler.monitor.bell.ring_if_dozing();

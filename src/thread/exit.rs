@@ -1,5 +1,7 @@
 //! Ending a thread.
 
+use once_cell::race::OnceBox;
+
 use crate::fiber::{Fiber, Flag, registry};
 use crate::scheduler::{self, Worker, roaming};
 use crate::signal::mask;
@@ -10,6 +12,13 @@ use crate::{arch, futex};
 
 /// Sets a join's key apart from a private futex at the same address, as the kernel does.
 pub const JOIN_KEY_BIT: usize = 1;
+
+static EXIT_OBSERVER: OnceBox<fn()> = OnceBox::new();
+
+/// Has `observer` called, as runtime code, after each thread has ended.
+pub fn set_exit_observer(observer: fn()) {
+    EXIT_OBSERVER.get_or_init(|| alloc::boxed::Box::new(observer));
+}
 
 /// Returns only to have the call restarted after a signal handler.
 pub fn exit(fiber: &'static Fiber, status: usize) -> Result<usize> {
@@ -62,4 +71,5 @@ fn release(fiber: &'static Fiber, status: usize) {
         // SAFETY: does not return.
         let _ = unsafe { syscall!(Sysno::exit_group, status) };
     }
+    EXIT_OBSERVER.get().inspect(|observer| observer());
 }

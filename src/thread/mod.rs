@@ -2,11 +2,13 @@
 
 mod exit;
 mod fork;
+mod migration;
 pub mod rseq;
 mod spawn;
 
-pub use exit::{JOIN_KEY_BIT, exit};
+pub use exit::{JOIN_KEY_BIT, exit, set_exit_observer};
 pub use fork::{become_parent, check_children, foreign_tid, fork};
+pub use migration::{Visit, move_to};
 pub use spawn::{Birth, CloneArguments, Placement, spawn};
 
 use crate::fiber::{Fiber, Flag, registry};
@@ -14,6 +16,7 @@ use crate::io::IoManager;
 use crate::log;
 use crate::scheduler::{Carrier, Worker, roaming};
 use crate::signal::binding;
+use crate::sync::Relaxed;
 use crate::sys::clock::MILLISECOND;
 use crate::sys::{self, Sysno};
 
@@ -24,6 +27,11 @@ const MOST_SCHEDULERS: usize = 16;
 /// Pins the running fiber, which is about to change something that new threads inherit. Those must
 /// not run on the old workers, so it leaves their scheduler.
 pub fn diverge(fiber: &'static Fiber, by: Sysno) {
+    static LAST_RIGHTS: crate::sync::StaticU32 = crate::sync::StaticU32::new(0);
+    let only_places = by.name().starts_with("sched_") || matches!(by, Sysno::setpriority | Sysno::ioprio_set);
+    if !only_places {
+        fiber.rights.store(LAST_RIGHTS.fetch_add(1, Relaxed) + 1, Relaxed);
+    }
     binding::pin(fiber, by);
     fiber.clear(Flag::Diverged);
     fiber.leave_scheduler();
@@ -41,7 +49,7 @@ pub fn shed_workers(fiber: &'static Fiber) {
 
 /// A worker that has all that a new thread inherits from `parent`, unless it must have its own kernel thread.
 #[inline]
-fn worker_for_child(parent: &'static Fiber) -> Option<&'static Worker> {
+pub fn worker_for_child(parent: &'static Fiber) -> Option<&'static Worker> {
     if parent.is(Flag::Diverged) && parent.is(Flag::Bound) {
         parent.clear(Flag::Diverged);
         parent.leave_scheduler();

@@ -65,6 +65,7 @@ pub struct Birth {
     pub guard_size: usize,
     pub start_routine: usize,
     pub is_unhooked: bool,
+    pub rule: u32,
     pub placement: Placement,
     /// The stack that the pool gave for it.
     pub stack: Cell<Option<(usize, Shape)>>,
@@ -124,6 +125,8 @@ pub fn spawn(parent: &'static Fiber, registers: &Registers, arguments: &CloneArg
         // Until it has run, it is taken to run long, so that what it wakes is not kept waiting.
         child.last_run.store(u32::MAX, Relaxed);
         child.start_routine.store(birth.map_or(0, |birth| birth.start_routine), Relaxed);
+        child.rule.store(birth.map_or(0, |birth| birth.rule), Relaxed);
+        child.rights.store(parent.rights.load(Relaxed), Relaxed);
         child.set_worker(worker);
     })
     .ok_or(Errno::EAGAIN)?;

@@ -1,0 +1,240 @@
+//! Spawning fibers, and the handles through which they are joined, held and scheduled.
+
+use std::mem::MaybeUninit;
+
+use libc::{c_void, pthread_t};
+use runtime::fiber::{Fiber, NAME_SIZE};
+use runtime::scheduler;
+use runtime::sync::{AtomicBool, AtomicRef, AtomicU64, Relaxed, Release, SeqCst};
+use runtime::sys::{Errno, Result};
+use runtime::thread::Placement;
+
+use super::caller::Caller;
+use super::lane::Lane;
+use super::pool::Pool;
+use super::{Callback, status};
+
+pub static RECORDS: Pool<Record, Signals> = Pool::new();
+
+#[derive(Default)]
+pub struct Record {
+    /// What a spawned fiber is to do, until it starts.
+    start: Option<(Callback, &'static Lane, [u8; NAME_SIZE])>,
+    /// Nobody has joined or detached it yet.
+    is_joinable: bool,
+    is_being_joined: bool,
+}
+
+pub struct Signals {
+    /// `None` until it starts. Its memory outlasts it, so a late wake-up is harmless.
+    fiber: AtomicRef<Fiber>,
+    /// The fiber's handle if it has been scheduled since its last `hold`.
+    permit: AtomicU64,
+    is_finished: AtomicBool,
+    thread: AtomicU64,
+}
+
+impl Default for Signals {
+    fn default() -> Self {
+        Self { fiber: AtomicRef::none(), permit: 0.into(), is_finished: false.into(), thread: 0.into() }
+    }
+}
+
+pub enum State {
+    Ready,
+    Running,
+    Parked,
+    Finished,
+}
+
+impl State {
+    pub fn of(fiber: &Fiber) -> Self {
+        match (fiber.park.is_parked(), fiber.gate.running_on.load(Relaxed)) {
+            (true, _) => Self::Parked,
+            (false, 0) if !fiber.is(runtime::fiber::Flag::Bound) => Self::Ready,
+            (false, _) => Self::Running,
+        }
+    }
+}
+
+pub struct Shape {
+    /// 0 for the default.
+    pub stack_size: usize,
+    pub is_detached: bool,
+}
+
+/// Starts a thread where the lane's work runs. `thread` is written before it starts.
+pub fn create(
+    me: &Caller,
+    lane: &'static Lane,
+    thread: *mut pthread_t,
+    shape: Shape,
+    main: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: usize,
+) -> Result<()> {
+    let worker = me.enter(|fiber| lane.worker(fiber));
+    let placement = if lane.index.is_some() { Placement::TiedTo(worker) } else { Placement::On(worker) };
+    let mut attributes = MaybeUninit::uninit();
+    let attributes = attributes.as_mut_ptr();
+    // SAFETY: the attributes are initialised first and destroyed last, and each caller's `main` takes its argument.
+    unsafe {
+        libc::pthread_attr_init(attributes);
+        libc::pthread_attr_setdetachstate(attributes, shape.is_detached.into());
+        let sized = if shape.stack_size == 0 {
+            0
+        } else {
+            libc::pthread_attr_setstacksize(attributes, shape.stack_size)
+        };
+        let created = status(sized).and_then(|()| {
+            status(crate::threads::create_placed(
+                thread,
+                attributes,
+                main,
+                argument as *mut c_void,
+                placement,
+            ))
+        });
+        libc::pthread_attr_destroy(attributes);
+        created
+    }
+}
+
+fn register(record: Record, fiber: Option<&'static Fiber>) -> Result<(u64, &'static Signals)> {
+    let slot = RECORDS.insert(record)?.slot;
+    slot.shared.fiber.set(fiber);
+    slot.shared.is_finished.store(false, Relaxed);
+    Ok((slot.id(), &slot.shared))
+}
+
+/// `announce` is given the handle before the fiber starts.
+pub fn spawn(
+    me: &Caller,
+    lane: &'static Lane,
+    callback: Callback,
+    name: &[u8],
+    shape: Shape,
+    announce: impl FnOnce(u64),
+) -> Result<()> {
+    let mut padded = [0; NAME_SIZE];
+    padded[..NAME_SIZE - 1].iter_mut().zip(name).for_each(|(to, from)| *to = *from);
+    let record = Record {
+        start: Some((callback, lane, padded)),
+        is_joinable: !shape.is_detached,
+        is_being_joined: false,
+    };
+    let (id, signals) = me.enter(|_| {
+        lane.manager().begin_work()?;
+        register(record, None).inspect_err(|_| lane.manager().end_work())
+    })?;
+    announce(id);
+    create(me, lane, signals.thread.as_ptr(), shape, main, id as usize).inspect_err(|_| {
+        me.enter(|_| {
+            RECORDS.lock(id).into_iter().for_each(|record| _ = RECORDS.remove(record));
+            lane.manager().end_work();
+        });
+    })
+}
+
+/// The thread's key destructor finishes the fiber, however it ends.
+extern "C" fn main(id: *mut c_void) -> *mut c_void {
+    let started = Caller::prepared(|me| {
+        me.enter(|fiber| {
+            let mut record = RECORDS.lock(id as u64)?;
+            let (callback, lane, name) = record.start.take().ok_or(Errno::ESRCH)?;
+            record.slot.shared.fiber.set(Some(fiber));
+            drop(record);
+            me.handle.set(id as u64);
+            me.place.set(Some(lane));
+            me.counted_by.set(Some(lane.manager()));
+            me.baton().inspect(|baton| baton.take(fiber));
+            Ok((callback, name))
+        })
+    });
+    let (callback, name) = started.expect("memory for a new thread's first call");
+    if name[0] != 0 {
+        // SAFETY: the name ends in NUL.
+        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+    }
+    callback.call();
+    std::ptr::null_mut()
+}
+
+#[inline]
+pub fn current(me: &Caller) -> Result<u64> {
+    if me.handle.get() == 0 {
+        me.handle.set(me.enter(|fiber| register(Record::default(), Some(fiber)))?.0);
+    }
+    Ok(me.handle.get())
+}
+
+/// Ends the fiber with this handle, if there is one.
+pub fn finish(id: u64) {
+    if let Ok(record) = RECORDS.lock(id) {
+        record.slot.shared.is_finished.store(true, Release);
+        if !record.is_joinable && !record.is_being_joined {
+            RECORDS.remove(record);
+        }
+    }
+}
+
+/// Takes the right to join or detach the fiber, and gives its thread.
+fn claim(id: u64, joins: bool) -> Result<pthread_t> {
+    let mut record = RECORDS.lock(id)?;
+    if !std::mem::take(&mut record.is_joinable) {
+        return Err(Errno::EINVAL);
+    }
+    record.is_being_joined = joins;
+    let thread = record.slot.shared.thread.load(Relaxed);
+    if !joins && record.slot.shared.is_finished.load(Relaxed) {
+        RECORDS.remove(record);
+    }
+    Ok(thread)
+}
+
+pub fn join(me: &Caller, id: u64) -> Result<()> {
+    if id != 0 && id == me.handle.get() {
+        return Err(Errno::EDEADLK);
+    }
+    let thread = me.enter(|_| claim(id, true))?;
+    // SAFETY: the claim makes this the only join of a joinable thread.
+    let joined = status(me.pausing(|| unsafe { libc::pthread_join(thread, std::ptr::null_mut()) }));
+    me.enter(|_| {
+        let mut record = RECORDS.lock(id)?;
+        (record.is_joinable, record.is_being_joined) = (true, false);
+        joined.map(|()| _ = RECORDS.remove(record))
+    })
+}
+
+pub fn detach(me: &Caller, id: u64) -> Result<()> {
+    let thread = me.enter(|_| claim(id, false))?;
+    // SAFETY: the claim makes this the only detach of a joinable thread.
+    status(unsafe { libc::pthread_detach(thread) })
+}
+
+pub fn state(id: u64) -> Result<State> {
+    let record = RECORDS.lock(id)?;
+    let signals = &record.slot.shared;
+    let is_finished = signals.is_finished.load(Relaxed);
+    Ok(if is_finished { State::Finished } else { signals.fiber.get().map_or(State::Ready, State::of) })
+}
+
+#[inline]
+pub fn hold(me: &Caller) -> Result<()> {
+    let id = current(me)?;
+    let permit = &RECORDS.peek(id)?.shared.permit;
+    me.wait_until(|| permit.load(SeqCst) == id && permit.swap(0, SeqCst) == id);
+    Ok(())
+}
+
+/// Ends the fiber's `hold`, or its next.
+#[inline]
+pub fn release(id: u64, by: &Fiber) -> Result<()> {
+    let signals = &RECORDS.peek(id)?.shared;
+    if signals.is_finished.load(Relaxed) {
+        return Err(Errno::ESRCH);
+    }
+    // A later owner of the slot has a higher handle, so a late call cannot wipe out its permit.
+    signals.permit.fetch_max(id, SeqCst);
+    signals.fiber.get().inspect(|fiber| scheduler::wake(fiber, Some(by)));
+    Ok(())
+}
