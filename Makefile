@@ -13,4 +13,4 @@ $(LIB): FORCE
 clean:
 	rm -rf target
 
--include c-tests/rules.mk bench/rules.mk scripts/rules.mk stress/rules.mk cli/rules.mk fuzz/rules.mk models/rules.mk
+-include hooks/rules.mk c-tests/rules.mk bench/rules.mk scripts/rules.mk stress/rules.mk cli/rules.mk fuzz/rules.mk models/rules.mk

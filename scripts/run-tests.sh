@@ -7,7 +7,7 @@ usage() {
 Usage: scripts/run-tests.sh [OPTION]... [FILTER]...
 Runs the programs whose GROUP/NAME contains a FILTER, or all. Build them with `make c-tests`.
 
-  --modes LIST    "native" and numbers of workers (default: native,1,2,4)
+  --modes LIST    "native", numbers of workers, and "poll" for EASTIO_POLLER=poll (default: native,1,2,4,poll)
   --library PATH  the library to preload (default: target/release/libeastio.so)
   --build DIR     the BUILD that make was given (default: target/c)
   --jobs N        programs to run at once (default: 2)
@@ -25,7 +25,7 @@ die() {
 }
 
 top=$(realpath "$(dirname "$0")/..")
-modes=native,1,2,4 library=$top/target/release/libeastio.so build=$top/target/c
+modes=native,1,2,4,poll library=$top/target/release/libeastio.so build=$top/target/c
 jobs=2 cargo=false verbose=false filters=()
 while (($#)); do
     case $1 in
@@ -47,7 +47,7 @@ done
 IFS=', ' read -ra mode_list <<<"${modes,,}"
 ((${#mode_list[@]})) || die "--modes is empty"
 for mode in "${mode_list[@]}"; do
-    [[ $mode =~ ^(native|[1-9][0-9]*)$ ]] || die "mode '$mode' is neither native nor a number of workers"
+    [[ $mode =~ ^(native|poll|[1-9][0-9]*)$ ]] || die "mode '$mode' is not native, poll or a number of workers"
     [[ $mode == native || -f $library ]] || die "$library is missing; run make"
 done
 library=$(realpath -m "$library")
@@ -87,8 +87,10 @@ run_program() {
     local name=$1 mode=$2 log=$logs/${1//\//-}.$2 status=0 title="$1, native"
     local settings=(EASTIO_TEST_FIBERS=0)
     if [[ $mode != native ]]; then
-        title="$name, EASTIO_WORKERS=$mode"
-        settings=(EASTIO_TEST_FIBERS=1 "EASTIO_WORKERS=$mode" "LD_PRELOAD=$library")
+        local setting=EASTIO_WORKERS=$mode
+        [[ $mode != poll ]] || setting=EASTIO_POLLER=poll
+        title="$name, $setting"
+        settings=(EASTIO_TEST_FIBERS=1 "$setting" "LD_PRELOAD=$library")
     fi
     timeout --foreground --kill-after 5 600 env "${settings[@]}" "${loader[@]}" "$build/c-tests/$name" \
         </dev/null >>"$log" 2>&1 || status=$?

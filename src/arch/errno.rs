@@ -11,7 +11,7 @@ macro_rules! from_libc {
 }
 
 impl Errno {
-    from_libc!(EAGAIN EALREADY EBADF ECHILD EFAULT EFBIG EINPROGRESS EINTR EINVAL EIO ELOOP ENOENT ENOMEM);
+    from_libc!(EAGAIN EALREADY EBADF EDEADLK EEXIST ESHUTDOWN ECHILD EFAULT EFBIG EINPROGRESS EINTR EINVAL EIO ELOOP ENOENT ENOMEM);
     from_libc!(ENOSYS EOPNOTSUPP EPERM EPIPE ESRCH ETIMEDOUT);
 
     /// The kernel's own codes, which programs never see. After a handler, the call is restarted if

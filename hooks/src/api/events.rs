@@ -100,7 +100,10 @@ impl Events {
             .into_iter()
             .filter(|one| one & directions != 0)
             .filter_map(|one| events.remove(&key(fd, one)));
-        match removed.map(|event| event.end(caller, fires, false)).count() {
+        match removed.fold(0, |count, event| {
+            event.end(caller, fires, false);
+            count + 1
+        }) {
             0 => Subscription::check(fd).and(Err(Errno::ENOENT)),
             _ => Ok(()),
         }

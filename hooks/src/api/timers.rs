@@ -106,14 +106,11 @@ pub fn run(me: &Caller, id: u64) {
         }
         Some((callback, guard))
     });
-    match due {
-        None => {}
-        Some((callback, 0)) => callback.call(),
-        Some((callback, guard)) => {
-            if guards::call(me, guard, callback).is_err() {
-                // A timer that fires once has gone already.
-                let _ = me.enter(|_| cancel(id));
-            }
-        }
+    let Some((callback, guard)) = due else { return };
+    if guard == 0 {
+        callback.call();
+    } else if guards::call(me, guard, callback).is_err() {
+        // A timer that fires once has gone already.
+        let _ = me.enter(|_| cancel(id));
     }
 }

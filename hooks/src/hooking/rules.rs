@@ -158,7 +158,10 @@ mod tests {
             1 => ("name", format!("c?nn{number}*")),
             2 => ("fn", format!("**serve[{number}]")),
             3 => ("lib", format!("lib{number}.so*")),
-            _ => ("index", if style % 3 == 0 { number.to_string() } else { format!("{number} - {number}") }),
+            _ => (
+                "index",
+                if style.is_multiple_of(3) { number.to_string() } else { format!("{number} - {number}") },
+            ),
         };
         if style < 4 {
             format!("{word}:{key}={value}")
