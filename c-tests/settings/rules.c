@@ -1,19 +1,14 @@
-// EASTIO_HOOK's selectors. An unhooked thread shows as a kernel thread with its name.
+// EASTIO_HOOK's selectors. Each thread prints k if it has a kernel thread of its own, or f.
 #include "check.h"
-#include <glob.h>
+#include <dlfcn.h>
+#include <eastio.h>
 
 static void *report(void *name) {
     pthread_setname_np(pthread_self(), name);
-    glob_t tasks;
-    CHECK_EQ(glob("/proc/self/task/*/comm", 0, NULL, &tasks), 0);
-    bool has_own = false;
-    for (size_t i = 0; i < tasks.gl_pathc; i++) {
-        char text[32] = "";
-        int fd = open(tasks.gl_pathv[i], O_RDONLY);
-        has_own |= read(fd, text, sizeof text) > 0 && !strncmp(text, name, strlen(name));
-        close(fd);
-    }
-    pthread_setname_np(pthread_self(), "done");
+    int (*gather)(eastio_stats_t *) = dlsym(RTLD_DEFAULT, "eastio_stats");
+    eastio_stats_t stats;
+    // The main thread is bound too.
+    bool has_own = !gather || (gather(&stats) == 0 && stats.fibers_bound == 2);
     return AS_POINTER(putchar(has_own ? 'k' : 'f'));
 }
 static void *special(void *name) { return (char *)report(name) + 1; }

@@ -133,7 +133,7 @@ void drain(int fd, size_t bytes);
 // Processes (processes.c)
 
 extern const char *program_path;
-// The argv that runs case `name` of this program, through EASTIO_TEST_LOADER if that is set.
+// The argv that runs case `name` of this program, or all if it is NULL, through EASTIO_TEST_LOADER if that is set.
 // Make it before a vfork, since it allocates.
 char **self_command(const char *name);
 __attribute__((noreturn)) void exec_self(const char *name);

@@ -10,7 +10,7 @@ char **self_command(const char *name) {
     char **command = calloc(strlen(words) + 3, sizeof *command), **next = command;
     for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) *next++ = word;
     *next++ = strdup(program_path);
-    *next = strdup(name);
+    *next = name ? strdup(name) : NULL;
     return command;
 }
 

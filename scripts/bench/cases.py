@@ -107,6 +107,7 @@ GROUPS: dict[str, dict[str, Case]] = {
     "Other styles of server": {
         "poll": echo("1,000 connections, poll then read", THOUSAND, "poll"),
         "stdio": echo("1,000 connections, fgets and fputs", THOUSAND, "stdio"),
+        "channel": echo("1,000 connections, a channel for each", THOUSAND, "channel"),
         "proxy": echo("1,000 connections, relayed", partial(THOUSAND, proxy=True), "proxy"),
         "udp": echo("64 UDP clients", partial(load, connections=64, flags="--udp", ms=400), "udp"),
         "mostly-idle": echo(
@@ -127,6 +128,8 @@ GROUPS: dict[str, dict[str, Case]] = {
         **variants("handoff", "one thread wakes another and waits"),
         **variants("yield", "two threads yield in turn"),
         "spawn": Case("create 1,024 threads, then join them", "spawn", timed, "ns"),
+        "add-event": Case("add an event that is ready, and wait for it", "add-event", timed, "ns"),
+        "timers": Case("add and cancel a timer among a million", "timers", timed, "ns"),
         **contended("mutex", "share a mutex"),
         **contended("rwlock", "share a rwlock, 1 write in 16"),
         **contended("queue", "share a bounded queue"),
