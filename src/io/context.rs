@@ -221,7 +221,13 @@ impl State {
         let event_loop = EventLoop::of(worker);
         // Output is left out until somebody waits for it, since every read by the peer would report it.
         let sides = if interest & OUTPUT != 0 { OUTPUT } else { 0 }
-            | if event_loop.is_edge_triggered() { INPUT } else { 0 };
+            | if event_loop.is_edge_triggered() {
+                INPUT
+            } else if interest & POLLIN as u32 != 0 {
+                POLLRDHUP as u32
+            } else {
+                0
+            };
         let wanted = self.registered | interest | sides;
         let is_same = self.poller.is_some_and(|poller| core::ptr::eq(poller, worker));
         event_loop.watch(fd, self.token(fd), wanted, is_same)?;

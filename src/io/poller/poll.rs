@@ -7,6 +7,7 @@ use libc::{POLLIN, pollfd};
 use rustix::fd::AsRawFd;
 
 use super::{Poller, Report, Source};
+use crate::io::context::{INPUT, OUTPUT};
 use crate::sync::Mutex;
 use crate::sys::{Result, Sysno, own_fd, syscall};
 
@@ -48,6 +49,24 @@ fn holding(sources: &[Source], fds: &mut Vec<pollfd>, work: &mut dyn FnMut(&mut 
     });
 }
 
+/// `select` knows no limit, but does not tell a hang-up or an error from data or room. Counts as `poll` does.
+fn select_one(entry: &mut pollfd) -> usize {
+    let (word, bit) = (entry.fd as usize / 64, 1u64 << (entry.fd % 64));
+    for (position, side) in [INPUT, OUTPUT].into_iter().enumerate() {
+        let (mut set, mut sets, mut now) = (alloc::vec![0; word + 1], [0; 2], [0i64; 2]);
+        set[word] = bit;
+        sets[position] = set.as_mut_ptr() as usize;
+        let wanted = entry.events & side as i16 & !libc::POLLRDHUP;
+        // SAFETY: the one set has room for the descriptor, and the time is a local.
+        let mut ask =
+            || unsafe { syscall!(Sysno::select, entry.fd + 1, sets[0], sets[1], 0, now.as_mut_ptr()) };
+        if wanted != 0 && ask() != Ok(0) {
+            entry.revents |= wanted;
+        }
+    }
+    usize::from(entry.revents != 0)
+}
+
 /// The kernel refuses more entries than `RLIMIT_NOFILE`, which the program may have lowered.
 fn poll_all(fds: &mut [pollfd], timeout: isize) {
     // SAFETY: the kernel stays inside the slice.
@@ -55,8 +74,10 @@ fn poll_all(fds: &mut [pollfd], timeout: isize) {
         syscall!(Sysno::poll, fds.as_mut_ptr(), fds.len(), timeout)
     };
     if poll(fds, timeout) == Err(crate::sys::Errno::EINVAL) {
-        let ready: usize =
-            fds.chunks_mut(own_fd::soft_limit().max(1) as usize).map(|part| poll(part, 0).unwrap_or(0)).sum();
+        let ready: usize = match own_fd::soft_limit() {
+            0 => fds.iter_mut().map(select_one).sum(),
+            limit => fds.chunks_mut(limit as usize).map(|part| poll(part, 0).unwrap_or(0)).sum(),
+        };
         if ready == 0 && timeout != 0 {
             let _ = poll(&mut [], 1);
         }
