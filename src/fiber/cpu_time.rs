@@ -25,6 +25,11 @@ impl CpuTime {
     #[inline]
     pub fn start_run(&self, ticks: u64) {
         self.switched_at.store(ticks, Relaxed);
+        self.stop_following();
+    }
+
+    #[inline]
+    pub fn stop_following(&self) {
         self.carrier_clock.store(0, Relaxed);
     }
 

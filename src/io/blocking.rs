@@ -153,7 +153,7 @@ impl Descriptor {
         let context = FdContext::of(fd).ok_or(CANNOT_PARK)?;
         let _flags = context.flags.lock();
         let facts = context.state.lock().facts;
-        if !facts.is_private() || !facts.knows_flags {
+        if !facts.is_private() || !facts.knows_flags || facts.keeps_flags {
             return Err(CANNOT_PARK);
         } else if facts.is_nonblocking {
             return call();

@@ -51,6 +51,8 @@ pub(super) struct Facts {
     pub is_nonblocking: bool,
     pub is_listener: bool,
     pub refuses_nowait: bool,
+    /// `O_NONBLOCK` may not be set even for a moment.
+    pub keeps_flags: bool,
     /// A hidden duplicate, which lasts as long as its waiters.
     pub is_orphan: bool,
     /// It is being closed, or must stay out of our pollers. Calls on it are left to the kernel.
@@ -77,6 +79,7 @@ impl Facts {
         is_nonblocking: false,
         is_listener: false,
         refuses_nowait: false,
+        keeps_flags: false,
         is_orphan: false,
         is_unwatchable: false,
         had_lasting_event: false,

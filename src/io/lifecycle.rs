@@ -109,6 +109,11 @@ pub fn share(fd: i32) {
     edit(fd, || (), |facts| facts.private_in = 0);
 }
 
+/// Notes that a call may block on the descriptor in the kernel, so `O_NONBLOCK` must be left alone.
+pub fn leave_to_kernel(fd: i32) {
+    edit(fd, || (), |facts| facts.keeps_flags = true);
+}
+
 /// Runs a call that reads the file's flags.
 pub fn reading_flags<T>(fd: i32, call: impl FnOnce() -> T) -> T {
     edit(fd, call, |_| ())
@@ -203,6 +208,7 @@ pub fn closing<T>(first: i32, last: i32, close: impl FnOnce() -> T) -> T {
 fn retire(fd: i32, context: &'static FdContext) -> u32 {
     let mut state = context.state.lock();
     let (poller, registered) = (state.poller, state.registered);
+    let may_block = state.facts.is_listener || state.facts.refuses_nowait;
     super::subscription::end_all(&mut state);
     // The kernel drops an epoll registration only with the last descriptor of the file.
     let is_last = state.facts.is_private() && !state.has_waiters();
@@ -215,9 +221,11 @@ fn retire(fd: i32, context: &'static FdContext) -> u32 {
     reset(context, &mut state, Facts { is_unwatchable: true, ..Facts::UNKNOWN });
     let generation = state.generation;
     drop(state);
-    // One that is still there has blocked in the kernel, and so has found its file.
+    // A try that can block, and is still there after this long, has blocked and so has found its file.
     if context.attempts.load(Acquire) != 0 {
-        sys::await_briefly(20 * MILLISECOND, || context.attempts.load(Acquire) == 0);
+        sys::await_briefly(if may_block { 50 * MILLISECOND } else { u64::MAX }, || {
+            context.attempts.load(Acquire) == 0
+        });
     }
     generation
 }

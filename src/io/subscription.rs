@@ -59,7 +59,7 @@ impl Subscription {
     }
 
     pub fn is_closed(&self) -> bool {
-        !self.waiter.is_listed()
+        !self.waiter.is_added()
     }
 }
 

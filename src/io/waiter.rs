@@ -79,10 +79,6 @@ impl Waiter {
         if let Target::Fiber(fiber) = self.target { Some(fiber) } else { None }
     }
 
-    pub fn is_listed(&self) -> bool {
-        self.fd.load(Acquire) != NOWHERE
-    }
-
     #[inline]
     fn edges_of(context: &FdContext) -> [u32; 2] {
         [context.edges(Event::Read), context.edges(Event::Write)]

@@ -47,6 +47,8 @@ pub struct Carrier {
     pub(super) credentials: AtomicU32,
     /// The ticks at the last call that `counts_quick_call` saw, and the length of the run.
     quick_calls: Cell<(u64, u32)>,
+    /// Its fiber ended a tied run early, by being bound.
+    pub ended_tied_run: Cell<bool>,
     role: Cell<Role>,
 }
 
@@ -79,6 +81,7 @@ impl Carrier {
                 mailbox: Mailbox::default(),
                 credentials: AtomicU32::new(0),
                 quick_calls: Cell::new((0, 0)),
+                ended_tied_run: Cell::new(false),
                 role: Cell::new(role),
             });
             memory::guard(base, PAGE).inspect_err(|_| (*carrier).discard())?;

@@ -114,6 +114,8 @@ impl Scheduler {
         self.is_stopping.store(false, SeqCst);
         self.members.store(1, Relaxed);
         self.idle.store(self.workers.len() as u32, Relaxed);
+        // A late waker may have left a job behind when it last stopped.
+        self.disband();
         let opened = self.workers.iter().try_for_each(Worker::open);
         opened.and_then(|()| monitor::start(self, parent, cpus)).inspect_err(|_| self.close())?;
         // One carrier for the first worker, and a spare.

@@ -157,6 +157,9 @@ impl Record {
             let spilled = worker.steal(self.spilled);
             worker.hand_off();
             spilled.into_iter().for_each(|fiber| scheduler.employ(Job::Fiber(fiber)));
+        } else {
+            // It left just in time, and may be in another run by now.
+            fiber.cpu.stop_following();
         }
         true
     }

@@ -235,7 +235,7 @@ impl Worker {
             let (why, has_worker) = carrier.run(fiber, (!is_hog).then_some(self), &mut stopwatch, &mut float);
             if !has_worker {
                 park::commit(fiber, why, None);
-                if was_tied {
+                if !carrier.ended_tied_run.take() && was_tied {
                     self.end_tied_run();
                 }
                 return;

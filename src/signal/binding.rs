@@ -19,6 +19,7 @@ pub fn bind(fiber: &'static Fiber) {
     if let Some(worker) = fiber.worker() {
         worker.scheduler().dismiss();
         if fiber.clear(Flag::Tied) {
+            fiber.carrier().ended_tied_run.set(true);
             worker.end_tied_run();
         }
     }

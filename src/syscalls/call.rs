@@ -3,7 +3,7 @@
 use crate::arch::gate::Frame;
 use crate::arch::{interruptible, site};
 use crate::fiber::{Fiber, Flag};
-use crate::io::Descriptor;
+use crate::io::{Descriptor, lifecycle};
 use crate::sys::{Errno, Result, Sysno};
 use crate::{scheduler, signal};
 
@@ -47,6 +47,7 @@ impl Call<'_> {
     #[inline]
     pub fn descriptor(&self) -> Option<Descriptor> {
         if self.is_bound() {
+            lifecycle::leave_to_kernel(self.int(0));
             return None;
         }
         scheduler::spend_budget(self.fiber);
@@ -90,6 +91,9 @@ impl Call<'_> {
 
     /// Gives the worker away, and then lets the call block in the kernel.
     pub fn slow(&self) -> Result<usize> {
+        for index in super::table::descriptor_arguments(self.number) {
+            lifecycle::leave_to_kernel(self.int(index));
+        }
         scheduler::give_worker_away(self.fiber);
         self.forward()
     }

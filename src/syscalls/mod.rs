@@ -43,12 +43,10 @@ pub fn serve(call: &mut Call) -> Result<usize> {
 #[inline(always)]
 fn by_table(call: &mut Call) -> Result<usize> {
     let Some(rule) = table::rule(call.number) else { return call.forward() };
-    if rule.descriptors != 0 {
-        for index in [0, 1, 2, 4] {
-            if rule.descriptors & 1 << index != 0 && own_fd::is_hidden(call.int(index)) {
-                // The kernel then gives the error of a descriptor that is not open.
-                call.arguments[index] = i32::MAX as usize;
-            }
+    for index in table::descriptor_arguments(call.number) {
+        if own_fd::is_hidden(call.int(index)) {
+            // The kernel then gives the error of a descriptor that is not open.
+            call.arguments[index] = i32::MAX as usize;
         }
     }
     match (rule.handler)(call) {

@@ -27,7 +27,7 @@ type Handler = fn(&mut Call) -> Result<usize>;
 pub struct Rule {
     pub way: Way,
     /// Bit `n` is set if argument `n` is a descriptor.
-    pub(super) descriptors: u8,
+    descriptors: u8,
     pub(super) handler: Handler,
 }
 
@@ -163,4 +163,11 @@ static RULES: [Option<Rule>; SIZE] = {
 #[inline]
 pub fn rule(number: usize) -> Option<&'static Rule> {
     RULES.get(number)?.as_ref()
+}
+
+/// Which of a call's arguments are descriptors.
+#[inline]
+pub(super) fn descriptor_arguments(number: usize) -> impl Iterator<Item = usize> {
+    let descriptors = rule(number).map_or(0, |rule| rule.descriptors);
+    (0..3).filter(move |index| descriptors & 1 << index != 0)
 }
