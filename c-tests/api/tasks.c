@@ -1,5 +1,6 @@
 // IoManagers, tasks and fibers.
 #include "api.h"
+#include <sys/prctl.h>
 
 static void in_order(void *index) {
     CHECK(eastio_in_loop_thread(io, 1) && eastio_worker_current() == 1 && eastio_iomanager_current() == io);
@@ -87,4 +88,34 @@ TEST(hooking_is_switched_per_thread) {
     OK(eastio_stats(&on));
     CHECK(eastio_is_hook_enable() == can_hook && off.fibers_bound - on.fibers_bound == can_hook);
     CHECK(strchr(eastio_version(), '.'));
+}
+
+static void start_anew(void) {
+    CHECK_EQ(eastio_schedule(io, 0, count, NULL), ESHUTDOWN);
+    start(1);
+    OK(eastio_timer_add(io, MS, false, count, NULL, NULL));
+    finish_with(1);
+}
+TEST_ON_MAIN(the_child_of_a_fork_starts_anew) {
+    start(2);
+    wait_until_blocked();
+    OK(wait_for(fork_child(start_anew)));
+    finish_with(0);
+}
+
+TEST(a_task_may_end_its_thread) {
+    start(1);
+    for (int i = 0; i < 20; i++) OK(eastio_schedule(io, 0, pthread_exit, NULL) || eastio_schedule(io, 0, count, NULL));
+    finish_with(20);
+}
+
+static void check_confined(void *unused) { CHECK_EQ(prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L), 1); count(unused); }
+TEST(a_sandboxed_thread_keeps_to_its_own_workers) {
+    if (!eastio_is_hook_enable() || prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L)) return;
+    start(1);
+    MUST(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L));
+    CHECK_EQ(eastio_schedule(io, 0, check_confined, NULL), EPERM);
+    io = eastio_iomanager_default();
+    OK(eastio_schedule(io, 0, check_confined, NULL));
+    finish_with(1);
 }
