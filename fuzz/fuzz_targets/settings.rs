@@ -3,6 +3,8 @@
 #![no_main]
 #![allow(dead_code, reason = "the hooks read the settings")]
 
+#[path = "../../hooks/src/hooking/rules.rs"]
+mod hooking;
 #[path = "../../hooks/src/settings.rs"]
 mod settings;
 

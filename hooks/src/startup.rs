@@ -20,7 +20,6 @@ unsafe extern "C" {
 }
 
 /// A program may clear its environment before it makes a thread.
-#[cfg(not(test))]
 #[used]
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = {

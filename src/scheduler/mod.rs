@@ -67,6 +67,8 @@ pub struct Scheduler {
     members: AtomicUsize,
     is_stopping: AtomicBool,
     is_in_use: AtomicBool,
+    /// No kernel thread could be made, so a carrier should leave its worker for a job that has none.
+    is_short_staffed: AtomicBool,
     staff: staff::Staff,
     monitor: monitor::Monitor,
     /// The one made before it.
@@ -87,6 +89,7 @@ impl Scheduler {
             members: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
             is_in_use: AtomicBool::new(false),
+            is_short_staffed: AtomicBool::new(false),
             staff: staff::Staff::default(),
             monitor: monitor::Monitor::default(),
             older: NEWEST.get(),
@@ -172,6 +175,11 @@ impl Scheduler {
     /// The worker for a fiber that has none yet.
     pub fn pick_worker(&'static self) -> &'static Worker {
         &self.workers[self.next_worker.fetch_add(1, Relaxed) % self.workers.len()]
+    }
+
+    #[inline]
+    fn must_rotate(&self) -> bool {
+        self.is_short_staffed.load(Relaxed) && self.is_short_staffed.swap(false, Relaxed)
     }
 
     #[inline]

@@ -209,7 +209,7 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
 fn fill_vacancies(scheduler: &'static Scheduler, monitor: &Carrier) -> bool {
     while scheduler.has_vacancy() {
         if scheduler.hire(monitor).is_err() {
-            // The workers that do have a carrier must steal from those that don't.
+            scheduler.is_short_staffed.store(true, Relaxed);
             scheduler.workers.iter().for_each(|worker| worker.reactor.tickle());
             let holds_carrier =
                 |fiber: &&Fiber| fiber.gate.running_on.load(Relaxed) != 0 && !fiber.is(Flag::Bound);

@@ -56,6 +56,17 @@ impl RunQueue {
         self.ready.pop_front()
     }
 
+    /// Tidies up after a run on the worker.
+    #[inline]
+    pub fn take_back(&mut self, yielded: Option<&'static Fiber>, was_tied: bool) {
+        if was_tied {
+            self.end_tied_run();
+        }
+        if let Some(fiber) = yielded {
+            self.push(fiber, Place::Last);
+        }
+    }
+
     pub fn end_tied_run(&mut self) {
         self.tied_is_running = false;
     }

@@ -199,6 +199,10 @@ impl Worker {
                 }
                 self.expire_timers();
                 stopwatch = Stopwatch::start();
+                if scheduler.must_rotate() {
+                    self.inbox.edit(|queue| queue.take_back(yielded, was_tied));
+                    return self.hand_off();
+                }
             }
             let Some(fiber) = self.next_fiber(yielded.take(), core::mem::take(&mut was_tied)) else {
                 if scheduler.is_stopping.load(SeqCst) {
@@ -206,6 +210,9 @@ impl Worker {
                 }
                 if !self.steal_work() {
                     self.idle();
+                }
+                if scheduler.must_rotate() {
+                    return self.hand_off();
                 }
                 stopwatch = Stopwatch::start();
                 busy_since = stopwatch.now;
@@ -264,12 +271,7 @@ impl Worker {
     #[inline]
     fn next_fiber(&self, yielded: Option<&'static Fiber>, was_tied: bool) -> Option<&'static Fiber> {
         self.inbox.edit(|queue| {
-            if was_tied {
-                queue.end_tied_run();
-            }
-            if let Some(fiber) = yielded {
-                queue.push(fiber, Place::Last);
-            }
+            queue.take_back(yielded, was_tied);
             let fiber = queue.pop();
             if let Some(after_next) = queue.peek(1) {
                 after_next.prefetch();

@@ -5,6 +5,7 @@ pub mod fiber;
 pub mod kernel;
 pub mod scheduler;
 pub mod signal;
+pub mod subscription;
 pub mod sync;
 pub mod sys;
 

@@ -28,6 +28,21 @@ pub fn wake(fiber: &Fiber, _: Option<&Fiber>) {
     }
 }
 
-pub fn wake_from_worker(fiber: &Fiber, _: &Worker) {
-    wake(fiber, None);
+/// Only fibers wait in the models.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Fiber(&'static Fiber),
+    Call,
+}
+
+impl Target {
+    pub fn wake(self, by: Option<&Fiber>) {
+        if let Self::Fiber(fiber) = self {
+            wake(fiber, by);
+        }
+    }
+
+    pub fn wake_from_worker(self, _: &Worker) {
+        self.wake(None);
+    }
 }
