@@ -224,8 +224,14 @@ impl Descriptor {
         }
         let timeout = self.timeout(event);
         let mut deadline = timeout.map(Deadline::after);
-        if let Err(error) = self.add_event(&waiter, event) {
-            return so_far(done, error);
+        match self.add_event(&waiter, event) {
+            Ok(()) => {}
+            Err(CANNOT_PARK) if done > 0 => {
+                return Ok(self.finish_blindly(done, wanted, deadline, &mut |done| {
+                    attempt(self.fd, self.context, done)
+                }));
+            }
+            Err(error) => return so_far(done, error),
         }
 
         let mut must_wait = done == 0;
@@ -263,6 +269,29 @@ impl Descriptor {
                 Some(Stop::Interrupted) => return so_far(done, Errno::ERESTARTSYS),
             }
         }
+    }
+
+    /// Finishes a call that has begun, and so cannot be left to the kernel, when no poller will watch for it.
+    #[cold]
+    fn finish_blindly(
+        &self,
+        mut done: usize,
+        wanted: usize,
+        deadline: Option<Deadline>,
+        attempt: &mut dyn FnMut(usize) -> Result<usize>,
+    ) -> usize {
+        let pause = || {
+            wait::until(self.fiber, Some(Deadline::after(clock::MILLISECOND)), || false)
+                == Err(Stop::TimedOut)
+        };
+        while done < wanted && self.context.state.lock().generation == self.generation {
+            match attempt(done) {
+                Ok(count @ 1..) => done += count,
+                Err(Errno::EAGAIN) if !deadline.is_some_and(Deadline::has_passed) && pause() => {}
+                _ => break,
+            }
+        }
+        done
     }
 
     #[inline]

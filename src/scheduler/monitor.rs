@@ -206,7 +206,7 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
 }
 
 /// False if the system has no more threads to give. The fibers then take turns on those there are.
-fn fill_vacancies(scheduler: &'static Scheduler, monitor: &Carrier) -> bool {
+fn fill_vacancies(scheduler: &'static Scheduler, monitor: &'static Carrier) -> bool {
     while scheduler.has_vacancy() {
         if scheduler.hire(monitor).is_err() {
             scheduler.is_short_staffed.store(true, Relaxed);
@@ -216,6 +216,7 @@ fn fill_vacancies(scheduler: &'static Scheduler, monitor: &Carrier) -> bool {
             registry::with_all(|fibers| {
                 fibers.filter(holds_carrier).for_each(|fiber| park::interrupt(fiber, attention::YIELD))
             });
+            scheduler.stand_in(monitor);
             return false;
         }
     }

@@ -125,6 +125,19 @@ impl Scheduler {
         self.staff.0.lock().employed < 4 * self.workers.len()
     }
 
+    /// If every carrier has been bound and none can be made, the monitor's does one job.
+    pub(super) fn stand_in(&self, monitor: &'static Carrier) {
+        let mut roster = self.staff.0.lock();
+        if roster.employed == 0
+            && let Some(job) = roster.vacancies.pop_front()
+        {
+            roster.employed += 1;
+            drop(roster);
+            job.run(monitor);
+            self.dismiss();
+        }
+    }
+
     pub(super) fn has_vacancy(&self) -> bool {
         !self.staff.0.lock().vacancies.is_empty()
     }

@@ -186,6 +186,7 @@ impl Worker {
         let mut float = Environment::read();
         let mut stopwatch = Stopwatch::start();
         let mut busy_since = stopwatch.now;
+        let first_turn = self.turn.current();
         let mut yielded = None;
         let mut was_tied = false;
         // Events wait in the kernel until the fibers of the last batch have run, while their data is cached.
@@ -199,7 +200,7 @@ impl Worker {
                 }
                 self.expire_timers();
                 stopwatch = Stopwatch::start();
-                if scheduler.must_rotate() {
+                if self.turn.current() != first_turn && scheduler.must_rotate() {
                     self.inbox.edit(|queue| queue.take_back(yielded, was_tied));
                     return self.hand_off();
                 }
@@ -208,11 +209,10 @@ impl Worker {
                 if scheduler.is_stopping.load(SeqCst) {
                     return;
                 }
-                if !self.steal_work() {
-                    self.idle();
-                }
                 if scheduler.must_rotate() {
                     return self.hand_off();
+                } else if !self.steal_work() {
+                    self.idle();
                 }
                 stopwatch = Stopwatch::start();
                 busy_since = stopwatch.now;
