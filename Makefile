@@ -9,6 +9,7 @@ all: $(LIB)
 # The library has its own cargo call, so that other packages' features stay out of it.
 $(LIB): FORCE
 	@cargo build --release --locked -p eastio-hooks
+	@ln -sf $(@F) $@.0
 
 clean:
 	rm -rf target

@@ -36,3 +36,5 @@ pub mod thread;
 pub mod syscalls;
 
 pub mod gate;
+
+mod inspect;

@@ -16,7 +16,7 @@ pub struct CpuTime {
     /// The nanoseconds of all finished runs.
     pub used: AtomicU64,
     /// While it is off the worker: the carrier's clock at the start of the run, made odd. Else 0.
-    carrier_clock: AtomicU64,
+    pub(crate) carrier_clock: AtomicU64,
     /// The highest reading given out, since the two ways of timing may disagree.
     reported: AtomicU64,
 }

@@ -5,7 +5,7 @@
 
 mod cpu_time;
 mod name;
-mod park_state;
+pub(crate) mod park_state;
 mod pending;
 pub mod registry;
 pub mod stacks;
@@ -78,15 +78,15 @@ pub struct Fiber {
     /// The worker it last ran on and the carrier it is on. Only the scheduler knows their types.
     pub(crate) worker: AtomicPtr<()>,
     pub(crate) carrier: AtomicPtr<()>,
-    /// The gate's frame for the call that it is in.
+    /// The gate's frame for the call that it is in. An odd stack address if it came another way.
     pub frame: AtomicUsize,
-    flags: AtomicU32,
+    pub(crate) flags: AtomicU32,
     /// The nanoseconds that its last run lasted, which predict the next.
     pub last_run: AtomicU32,
-    switch: switch::Switch,
+    pub(crate) switch: switch::Switch,
     pub cpu: CpuTime,
 
-    id: AtomicI32,
+    pub(crate) id: AtomicI32,
     /// Its own kernel thread, or 0.
     own_tid: AtomicI32,
     slot: Cell<u32>,
@@ -106,6 +106,8 @@ pub struct Fiber {
     pub(crate) birth: Cell<*const ()>,
     /// The system call that pinned it, plus one, or 0.
     pub pinned_by: AtomicU32,
+    /// The ticks at its last system call while bound, when no switch tells how long it has waited.
+    pub called_at: AtomicU64,
     pub name: Name,
     /// What the hooking rules found out when it was made, or 0 if they do not apply to it.
     pub rule: AtomicU32,

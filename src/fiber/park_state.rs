@@ -7,7 +7,7 @@ use crate::sync::{AtomicU32, Relaxed, SeqCst};
 
 const RUNNING: u32 = 0;
 const NOTIFIED: u32 = 1;
-const PARKED: u32 = 2;
+pub(crate) const PARKED: u32 = 2;
 const SLEEPING: u32 = 3;
 
 #[derive(Default)]

@@ -23,7 +23,7 @@ pub enum Suspend {
 }
 
 /// The top of a stack. The coroutine keeps two words there, and needs the rest only to start.
-struct StackTop(StackPointer);
+pub(crate) struct StackTop(StackPointer);
 
 // SAFETY: `launch`'s caller supplies the stack, with the guard that the program asked for.
 unsafe impl Stack for StackTop {
@@ -42,7 +42,7 @@ pub struct Switch {
     float: Cell<Environment>,
     yielder: Cell<*const Yielder<(), Suspend>>,
     /// Never dropped: a fiber ends by suspending for the last time, and owns nothing.
-    coroutine: UnsafeCell<MaybeUninit<Coroutine<(), Suspend, (), StackTop>>>,
+    pub(crate) coroutine: UnsafeCell<MaybeUninit<Coroutine<(), Suspend, (), StackTop>>>,
 }
 
 impl Fiber {

@@ -19,6 +19,9 @@ extern "C" fn dispatch(frame: &mut Frame, header: &'static Header) {
     if fiber.is(Flag::Vforked) {
         end_vfork(fiber);
     }
+    if fiber.is(Flag::Bound) {
+        fiber.called_at.store(crate::arch::ticks(), Relaxed);
+    }
     let result = loop {
         // A signal that came before the call is handled before it.
         let result = if fiber.needs_attention() { Err(Errno::ERESTARTNOINTR) } else { serve(fiber, frame) };

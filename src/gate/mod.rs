@@ -111,6 +111,9 @@ fn adopt_main(mask: signals::SignalSet) -> sys::Result<()> {
 pub fn inside<R>(work: impl FnOnce(&'static Fiber) -> R) -> Option<R> {
     let fiber = Fiber::current()?;
     let was_inside = fiber.gate.in_runtime.load(Relaxed);
+    if !was_inside {
+        fiber.frame.store(arch::stack::pointer() | 1, Relaxed);
+    }
     fiber.gate.in_runtime.store(true, Relaxed);
     compiler_fence(SeqCst);
     let result = work(fiber);

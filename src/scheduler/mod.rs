@@ -59,14 +59,14 @@ pub trait Reactor: Sync {
 /// Never freed, since a waker may still hold a worker after its last fiber has gone. A stopped
 /// scheduler can be started again.
 pub struct Scheduler {
-    workers: Box<[Worker]>,
+    pub(crate) workers: Box<[Worker]>,
     /// How many workers are asleep or have no carrier yet. Only a hint: it lags each change.
     idle: AtomicU32,
     next_worker: AtomicUsize,
     /// The fibers that use it. The last to leave stops it.
     members: AtomicUsize,
     is_stopping: AtomicBool,
-    is_in_use: AtomicBool,
+    pub(crate) is_in_use: AtomicBool,
     staff: staff::Staff,
     monitor: monitor::Monitor,
     /// The one made before it.

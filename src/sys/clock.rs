@@ -76,10 +76,10 @@ pub fn cpu_time(tid: Option<i32>) -> Option<u64> {
     Some(from_timespec(time))
 }
 
-const FRACTION_BITS: u32 = 24;
+pub(crate) const FRACTION_BITS: u32 = 24;
 static FIRST_TICKS: AtomicU64 = AtomicU64::new(0);
 static FIRST_TIME: AtomicU64 = AtomicU64::new(0);
-static NANOSECONDS_PER_TICK: AtomicU64 = AtomicU64::new(0);
+pub(crate) static NANOSECONDS_PER_TICK: AtomicU64 = AtomicU64::new(0);
 
 /// Measures the tick rate since the first call. Each later call makes it more exact.
 pub fn calibrate() {
