@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.13)
+project(consumer C)
+find_package(eastio 0.1 REQUIRED)
+add_executable(version version.c)
+target_link_libraries(version eastio::eastio)
