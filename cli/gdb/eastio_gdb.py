@@ -114,13 +114,17 @@ class FrameId(NamedTuple):
     pc: gdb.Value
 
 
+class HideHost:
+    """The frame filter that leaves out the frames of the thread that a fiber is grafted on."""
+
+    name, priority, enabled = "eastio", 1000, True
+
+    def filter(self, frames: Iterator[Any]) -> Iterator[Any]:
+        return (frame for frame in frames if frame.inferior_frame().level() >= GRAFT.first_level)
+
+
 class Graft(gdb.unwinder.Unwinder):
-    """Makes a fiber the caller of the newest frame, since a core file's registers cannot be written.
-
-    It is also the frame filter that hides that newest frame.
-    """
-
-    priority = 1000
+    """Makes a fiber the caller of the newest frame, since a core file's registers cannot be written."""
 
     def __init__(self) -> None:
         super().__init__("eastio")
@@ -144,9 +148,6 @@ class Graft(gdb.unwinder.Unwinder):
             info.add_saved_register(name, gdb.Value(self.registers.get(name, 0)).cast(word))
         return info
 
-    def filter(self, frames: Iterator[Any]) -> Iterator[Any]:
-        return (frame for frame in frames if frame.inferior_frame().level() >= self.first_level)
-
     def execute(self, registers: dict[str, int], command: str) -> None:
         host = gdb.newest_frame()
         while host.type() == gdb.INLINE_FRAME and (older := host.older()):
@@ -157,6 +158,7 @@ class Graft(gdb.unwinder.Unwinder):
             host.level() + 1,
         )
         self.enabled = True
+        gdb.frame_filters[HideHost.name] = HideHost()
         gdb.invalidate_cached_frames()
         try:
             frame = gdb.newest_frame()
@@ -166,6 +168,7 @@ class Graft(gdb.unwinder.Unwinder):
             gdb.execute(command)
         finally:
             self.enabled = False
+            del gdb.frame_filters[HideHost.name]
             gdb.invalidate_cached_frames()
 
 
@@ -227,6 +230,5 @@ class InFiber(FiberCommand):
 
 GRAFT = Graft()
 gdb.unwinder.register_unwinder(None, GRAFT, replace=True)
-gdb.frame_filters[GRAFT.name] = GRAFT
 InfoFibers("info fibers", gdb.COMMAND_STATUS)
 InFiber("fiber", gdb.COMMAND_STACK)

@@ -56,6 +56,7 @@ KEPT void raw(void) {
 }
 
 KEPT void spinner(void) {
+  own_number = 77;
   for (;;) __asm__ volatile("");
 }
 

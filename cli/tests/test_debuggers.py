@@ -33,6 +33,7 @@ class Gdb(Case):
     def test_a_live_process(self) -> None:
         process, ids = self.subject("left", "right", "sleeper", "spinner", "bound", "hostile")
         self.check_fibers(["-p", process.pid], ids)
+        self.assertIn("$1 = 77", gdb(["-p", process.pid], f"fiber {ids['spinner']} print own_number"))
         after = gdb(["-p", process.pid], f"fiber {ids['left']} bt", "echo after\\n", "bt").split("after\n")[1]
         self.assertRegex(after, r"(?s)^#0 .* main \(")
 
@@ -49,6 +50,10 @@ class Gdb(Case):
         self.assertIn("$1 = 4242", crash)
         self.assertRegex(crash, rf"\* {ids['crasher']} +crasher +running")
         self.check_fibers(target, ids)
+
+    def test_a_crash_under_gdb_shows_the_fibers_thread_locals(self) -> None:
+        crash = gdb([EASTIO], f"run run {SUBJECT} sleeper crasher </dev/null", "print own_number")
+        self.assertRegex(crash, r"(?s)SIGSEGV.* crasher \(\).*\$1 = 4242")
 
     def test_stepping_with_hooks_off(self) -> None:
         target: list[Word] = ["--args", EASTIO, "run", "--hook", "off", SUBJECT, "sleeper"]
@@ -82,5 +87,5 @@ class Tracers(Case):
         process, _ = self.subject("spinner")
         data = self.directory / "perf.data"
         record = ("perf", "record", "-N", "-e", "cpu-clock:u", "-F", "200", "--call-graph", "dwarf")
-        output(*record, "-o", data, "-p", process.pid, "sleep", 0.5)
+        output(*record, "-o", data, "-p", process.pid, "sleep", "0.5")
         self.assertRegex(output("perf", "script", "-i", data), r"spinner\+.*\n.* play_role\+")

@@ -27,6 +27,8 @@ const STACK_SIZE: usize = 64 << 10;
 /// Odd enough to tell our signal stacks from any that a foreign thread has.
 const SIGNAL_STACK_SIZE: usize = (64 << 10) + 0x2c0;
 const CARRIER_OFFSET: usize = PAGE + STACK_SIZE + SIGNAL_STACK_SIZE;
+/// A debugger reads all of glibc's thread descriptor, and finds no thread's variables if it cannot.
+const DESCRIPTOR_SIZE: usize = 3 << 10;
 const MAPPING_SIZE: usize = CARRIER_OFFSET.next_multiple_of(PAGE) + PAGE;
 
 /// By thread id. Held while one is made, so that a change of credentials misses none.
@@ -132,7 +134,8 @@ impl Carrier {
         let mut carriers = CARRIERS.lock();
         let mask = signals::set_mask(ALL);
         child.credentials.store(self.credentials.load(Relaxed), Relaxed);
-        let (blank, address) = (child.base() + MAPPING_SIZE - PAGE / 2, core::ptr::from_ref(child) as usize);
+        let (blank, address) =
+            (child.base() + MAPPING_SIZE - DESCRIPTOR_SIZE, core::ptr::from_ref(child) as usize);
         // SAFETY: the stack is new, and the child waits for the lock before it can exit.
         let spawned =
             unsafe { arch::thread::spawn(child.stack_top(), blank, child.tid.as_ptr(), Self::main, address) };
