@@ -36,8 +36,9 @@ test-install: deb $(CLI_TEST_PROGRAMS)
 	@timeout 1800 cli/tests/installs.sh $(DEB) '$(VERSION)' $(BUILD)/bench/servers/threads
 
 # Needs a nightly toolchain and cargo-fuzz.
+CLI_FUZZ_SECONDS ?= 20
 fuzz-cli:
-	cd cli && cargo +nightly fuzz run memory -- -max_total_time=$(or $(FUZZ_SECONDS),20) -max_len=8192 -len_control=0
+	cd cli && cargo +nightly fuzz run memory -- -max_total_time=$(CLI_FUZZ_SECONDS) -max_len=8192 -len_control=0
 
 $(BUILD)/cli/tests/%: cli/tests/%.c
 	@mkdir -p $(@D)
