@@ -52,8 +52,8 @@ impl KernelThread {
     }
 
     fn trace<R>(self, look: impl FnOnce(Registers) -> R) -> Option<R> {
-        // SAFETY: each request below takes a number, or the address of a `user_regs_struct`.
         let request = |request, data: usize| {
+            // SAFETY: each request below takes a number, or the address of a `user_regs_struct`.
             (unsafe { libc::ptrace(request, self.tid, 0usize, data) } == 0).then_some(())
         };
         request(libc::PTRACE_SEIZE, 0)?;

@@ -86,7 +86,13 @@ fn unpack() -> Result<PathBuf> {
     if ensure_private(&path, false).is_err() || fs::read(&path)? != BUNDLED {
         // A running program may have the old file mapped, and another command may be doing the same.
         let draft = directory.join(format!("draft-{}", process::id()));
-        OpenOptions::new().write(true).create_new(true).mode(0o644).open(&draft)?.write_all(BUNDLED)?;
+        OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o644)
+            .open(&draft)?
+            .write_all(BUNDLED)?;
         fs::rename(draft, &path)?;
     }
     Ok(path)
