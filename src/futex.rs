@@ -60,13 +60,13 @@ fn shard_index(key: usize) -> usize {
     (hash(key) >> 40) as usize % SHARDS.len()
 }
 
-#[inline]
+#[inline(always)]
 fn lock(key: usize) -> MutexGuard<'static, Queues> {
     SHARDS[shard_index(key)].0.lock()
 }
 
 impl Queues {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, key: usize, waiter: UnsafeRef<Waiter>) {
         let is_near = if self.near.1.is_empty() {
             self.far.is_empty() || self.far.find(hash(key), |queue| queue.0 == key).is_none()

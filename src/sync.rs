@@ -39,13 +39,16 @@ impl<T> Mutex<T> {
         Self(UnsafeCell::new(SpinMutex::new(value)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         // SAFETY: see `Sync` above.
         let mutex = unsafe { &*self.0.get() };
-        if let Some(guard) = mutex.try_lock() {
-            return guard;
-        }
+        mutex.try_lock().unwrap_or_else(|| Self::contend(mutex))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn contend(mutex: &SpinMutex<T>) -> MutexGuard<'_, T> {
         let mut tries = 0;
         loop {
             back_off(&mut tries);

@@ -32,8 +32,9 @@ fn planned(path: &Path) -> Vec<(usize, Range<usize>)> {
         image.extend(&file[segment.p_offset as usize..][..segment.p_filesz as usize]);
     }
     let (base, path) = (image.as_ptr() as usize, CString::new(path.as_os_str().as_bytes()).unwrap());
-    let sites =
-        Object { path: &path, base, headers: &headers }.sites().unwrap_or_else(|refusal| panic!("{refusal}"));
+    let sites = Object { path: &path, base, headers: &headers }
+        .sites(None)
+        .unwrap_or_else(|refusal| panic!("{refusal}"));
     sites.iter().map(|site| (site.address - base, site.moved.start - base..site.moved.end - base)).collect()
 }
 

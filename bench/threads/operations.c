@@ -38,6 +38,8 @@ static void run_team(void *(*member)(void *), long size, long count) {
   for (long i = 1; i < size; i++) join_thread(threads[i]);
 }
 
+static bool signals_locked; /* whether the signal comes before the unlock, as in most programs */
+
 static void *take_turns(void *index) {
   static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
   static long turn;
@@ -45,13 +47,19 @@ static void *take_turns(void *index) {
     pthread_mutex_lock(&lock);
     while (turn != (long)index) pthread_cond_wait(&changed, &lock);
     turn = !turn;
+    if (signals_locked) pthread_cond_signal(&changed);
     pthread_mutex_unlock(&lock);
-    pthread_cond_signal(&changed);
+    if (!signals_locked) pthread_cond_signal(&changed);
   }
   return NULL;
 }
 
 static void handoff(long count) { run_team(take_turns, 2, count); }
+
+static void handoff_locked(long count) {
+  signals_locked = true;
+  handoff(count);
+}
 
 static void *keep_yielding(void *unused) {
   for (long i = 0; i < share; i++) sched_yield();
@@ -127,7 +135,8 @@ static const struct {
   const char *name;
   void (*run)(long count);
 } OPERATIONS[] = {{"create-join", create_join}, {"spawn", spawn},   {"handoff", handoff}, {"yield", yield},
-                  {"mutex", mutex},             {"rwlock", rwlock}, {"queue", queue}};
+                  {"mutex", mutex},             {"rwlock", rwlock}, {"queue", queue},
+                  {"handoff-locked", handoff_locked}};
 
 static void (*operation)(long count);
 

@@ -93,7 +93,8 @@ fn open_gate(settings: &Settings) -> Result<(), String> {
     if objects.is_empty() {
         return Err("glibc is not the C library".into());
     }
-    gate::open(&Host { objects, hwcap2 }).map_err(|refusal| refusal.to_string())?;
+    gate::open(&Host { objects, fatal_error: host::symbol(c"__libc_fatal"), hwcap2 })
+        .map_err(|refusal| refusal.to_string())?;
     settings.stack_size.into_iter().for_each(set_default_stack_size);
     Ok(())
 }

@@ -139,11 +139,15 @@ global_asm!(
     ".cfi_offset rbx, 88 - {size}",
     "lea rax, [rsp + {size}]",
     "mov [rsp + 120], rax",
+    "or r11, {stub_size} - 1",
+    "test byte ptr [r11], {dead_vectors}",
+    "jnz 7f",
     "lea rax, [rsp + {xmm} + 15]",
     "and rax, -16",
     ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
     "movaps [rax + 16 * \\n], xmm\\n",
     ".endr",
+    "7:",
     "mov rbx, rsp",
     ".cfi_def_cfa_register rbx",
     "and rsp, -16",
@@ -219,7 +223,8 @@ global_asm!(
     "jmp 4b",
     end_function!("eastio_gate"),
     //
-    // A stub of our own. Stepping back from it lands on a harmless `syscall`.
+    // A stub of our own, called as a function, so it does not matter whether vectors are kept.
+    // Stepping back from it lands on a harmless `syscall`.
     function!("eastio_gate_visit"),
     "mov eax, {getpid}",
     "lea rcx, [rip + 2f]",
@@ -233,6 +238,8 @@ global_asm!(
     xmm = const offset_of!(Frame, xmm),
     attention = const offset_of!(Header, attention),
     running_on = const offset_of!(Header, running_on),
+    stub_size = const super::site::STUB_SIZE,
+    dead_vectors = const super::site::DEAD_VECTORS,
     gettid = const libc::SYS_gettid,
     getpid = const libc::SYS_getpid,
     handlers = sym HANDLERS,

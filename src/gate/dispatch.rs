@@ -16,6 +16,21 @@ pub const HANDLERS: Handlers = Handlers { dispatch, attend, foreign };
 extern "C" fn dispatch(frame: &mut Frame, header: &'static Header) {
     let fiber = Fiber::from_header(header);
     fiber.frame.store(core::ptr::from_mut(frame) as usize, Relaxed);
+    let traits = site::traits(frame.continuation());
+    let is_usual =
+        !(traits.is_raw || traits.uses_wide_vectors || fiber.is(Flag::Bound) || fiber.is(Flag::Vforked));
+    if is_usual && !fiber.needs_attention() {
+        match syscalls::serve_quickly(fiber, &frame.registers) {
+            Some(Err(code @ (Errno::ERESTARTSYS | Errno::ERESTARTNOINTR))) => interrupt(fiber, frame, code),
+            Some(result) => return frame.registers.result = encode(result),
+            None => {}
+        }
+    }
+    dispatch_by_table(frame, fiber);
+}
+
+#[inline(never)]
+fn dispatch_by_table(frame: &mut Frame, fiber: &'static Fiber) {
     if fiber.is(Flag::Vforked) {
         end_vfork(fiber);
     }
@@ -52,8 +67,8 @@ fn serve(fiber: &'static Fiber, frame: &mut Frame) -> Result<usize> {
     }
 }
 
-/// The runtime leaves them alone, but another fiber would not. Looking costs too much for glibc's own
-/// locks and `sched_yield`, whose callers cannot have anything there.
+/// The runtime leaves them alone, but another fiber would not. The callers of glibc's own locks and
+/// of `sched_yield` cannot have anything there.
 #[inline]
 fn may_lose_wide_registers(number: usize, frame: &Frame) -> bool {
     let traits = site::traits(frame.continuation());

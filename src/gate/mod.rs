@@ -57,6 +57,8 @@ pub struct Host<'a> {
     /// libc, the loader, and libpthread and librt where they are separate.
     pub objects: &'a [Object<'a>],
 
+    /// The address of `__libc_fatal`, which glibc's locks call if a futex fails.
+    pub fatal_error: Option<usize>,
     pub hwcap2: usize,
 }
 

@@ -27,7 +27,7 @@ impl Plan {
     pub fn new(host: &Host, gate: usize) -> Result<Self, Refusal> {
         let mut sites = Vec::new();
         for object in host.objects {
-            sites.extend(object.sites()?);
+            sites.extend(object.sites(host.fatal_error)?);
         }
         sites.sort_unstable_by_key(|site| site.address);
         let area = site::stub_area();

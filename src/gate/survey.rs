@@ -110,7 +110,7 @@ impl Object<'_> {
     }
 
     /// Plans from the file where it can, since a breakpoint may hide a `syscall` in memory.
-    pub fn sites(&self) -> Result<Vec<Site>, Refusal> {
+    pub fn sites(&self, outsider: Option<usize>) -> Result<Vec<Site>, Refusal> {
         const BREAKPOINT: u8 = 0xcc;
         let functions = self.functions().ok_or_else(|| Refusal::NoUnwindTable(self.name()))?;
         let file = File::of(self);
@@ -131,7 +131,7 @@ impl Object<'_> {
                     continue;
                 };
                 planned_to = code.len().min(functions[next] - address);
-                let planned = site::plan(&code[start..planned_to], address + start, |number| {
+                let planned = site::plan(&code[start..planned_to], address + start, outsider, |number| {
                     table::rule(number as usize).is_some()
                 });
                 for site in planned.map_err(|NoRoom(at)| Refusal::NoRoom(self.name(), at - self.base))? {

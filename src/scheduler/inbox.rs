@@ -41,7 +41,7 @@ impl Inbox {
     }
 
     /// For a change that needs no waking: it takes fibers away, or comes from the worker's own loop.
-    #[inline]
+    #[inline(always)]
     pub(super) fn edit<T>(&self, change: impl FnOnce(&mut RunQueue) -> T) -> T {
         let mut queue = self.queue.lock();
         let result = change(&mut queue);
@@ -50,7 +50,7 @@ impl Inbox {
     }
 
     /// Also marks the worker awake. Returns how it was resting, which the caller must then end.
-    #[inline]
+    #[inline(always)]
     pub(super) fn edit_and_wake(&self, change: impl FnOnce(&mut RunQueue)) -> u8 {
         self.edit(|queue| {
             change(queue);

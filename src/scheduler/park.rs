@@ -49,10 +49,10 @@ fn sleep(fiber: &Fiber, deadline: Option<Deadline>) {
 /// Lets the other ready fibers run. False if there are none, or if the fiber is not holding any up.
 #[inline(always)]
 pub fn yield_now(fiber: &'static Fiber) -> bool {
-    let has_reason = fiber
-        .carrier()
-        .worker()
-        .is_some_and(|worker| worker.has_backlog() || worker.is_poll_due(arch::ticks()));
+    let has_reason = match fiber.carrier().worker() {
+        Some(worker) => worker.has_backlog() || worker.is_poll_due(arch::ticks()),
+        None => has_reformed(fiber),
+    };
     if has_reason {
         fiber.suspend(Suspend::Yield);
     }
@@ -60,7 +60,6 @@ pub fn yield_now(fiber: &'static Fiber) -> bool {
 }
 
 /// Yields if the fiber's calls have not blocked for so long that the monitor would soon step in.
-/// A fiber that has lost its worker goes back once it makes such calls in quick succession.
 #[inline]
 pub fn spend_budget(fiber: &'static Fiber) {
     let carrier = fiber.carrier();
@@ -68,10 +67,19 @@ pub fn spend_budget(fiber: &'static Fiber) {
         if clock::since(fiber.cpu.switched_at.load(Relaxed)) > monitor::SLICE / 2 {
             fiber.suspend(Suspend::Yield);
         }
-    } else if !fiber.is(Flag::Bound) && carrier.counts_quick_call() {
-        fiber.clear(Flag::Hog);
+    } else if has_reformed(fiber) {
         fiber.suspend(Suspend::Yield);
     }
+}
+
+/// Whether a fiber that has lost its worker now makes calls so often that it should go back.
+#[inline(never)]
+fn has_reformed(fiber: &Fiber) -> bool {
+    let has_reformed = !fiber.is(Flag::Bound) && fiber.carrier().counts_quick_call();
+    if has_reformed {
+        fiber.clear(Flag::Hog);
+    }
+    has_reformed
 }
 
 /// Frees the running fiber's carrier for other work, unless it is bound.
@@ -119,7 +127,7 @@ pub fn exit(fiber: &'static Fiber, after_exit: AfterExit) -> ! {
 }
 
 /// Does what a fiber asked for when it suspended. `here` is the carrier's worker, if it still has one.
-#[inline]
+#[inline(always)]
 pub(super) fn commit(fiber: &'static Fiber, why: Suspend, here: Option<&'static Worker>) {
     match why {
         Suspend::Park if fiber.park.try_park() => {}
@@ -136,7 +144,7 @@ pub(super) fn commit(fiber: &'static Fiber, why: Suspend, here: Option<&'static 
 }
 
 /// Whether the caller must now queue the fiber.
-#[inline]
+#[inline(always)]
 fn claim(fiber: &Fiber) -> bool {
     let woken = fiber.park.wake();
     if woken == Woken::Rouse {
@@ -150,14 +158,14 @@ fn last_worker(fiber: &Fiber) -> &'static Worker {
     fiber.worker().expect("a shared fiber has a worker")
 }
 
-#[inline]
+#[inline(always)]
 fn may_run_on(fiber: &Fiber, worker: &Worker) -> bool {
     let last = last_worker(fiber);
     ptr::eq(last, worker) || (!fiber.is(Flag::Tied) && ptr::eq(last.scheduler(), worker.scheduler()))
 }
 
 /// Wakes `fiber`. `by` is the running fiber, whose worker it then shares if it can.
-#[inline]
+#[inline(always)]
 pub fn wake(fiber: &'static Fiber, by: Option<&Fiber>) {
     if claim(fiber) {
         schedule(fiber, by, Place::Next);
@@ -183,7 +191,7 @@ pub fn schedule_new(fiber: &'static Fiber, by: &Fiber) {
     schedule(fiber, Some(by), Place::Last);
 }
 
-#[inline]
+#[inline(always)]
 fn schedule(fiber: &'static Fiber, by: Option<&Fiber>, place: Place) {
     match by.and_then(|by| Some((by, by.carrier().worker()?))) {
         Some((by, worker)) if may_run_on(fiber, worker) => {
@@ -209,7 +217,7 @@ fn schedule_remotely(fiber: &'static Fiber) {
 }
 
 /// Wakes `fiber` from the loop of `worker`, for an event or a timer.
-#[inline]
+#[inline(always)]
 pub fn wake_from_worker(fiber: &'static Fiber, worker: &'static Worker) {
     if claim(fiber) {
         schedule_from_worker(fiber, worker);
@@ -217,7 +225,7 @@ pub fn wake_from_worker(fiber: &'static Fiber, worker: &'static Worker) {
 }
 
 /// A fiber stays with a busy worker that has stolen it, so that the load stays spread.
-#[inline]
+#[inline(always)]
 fn schedule_from_worker(fiber: &'static Fiber, here: &'static Worker) {
     let last = last_worker(fiber);
     if ptr::eq(last, here) || (may_run_on(fiber, here) && !last.has_backlog()) {

@@ -27,7 +27,7 @@ pub struct RunQueue {
 }
 
 impl RunQueue {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, fiber: &'static Fiber, place: Place) {
         if fiber.is(Flag::Tied) {
             self.tied.push_back(fiber);
@@ -38,7 +38,7 @@ impl RunQueue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<&'static Fiber> {
         if self.has_tied() && !(self.tied_went_last && self.stealable() != 0) {
             (self.tied_is_running, self.tied_went_last) = (true, true);

@@ -94,7 +94,7 @@ impl Worker {
     }
 
     /// Queues a fiber, and wakes the worker if it sleeps. Any thread may call it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&'static self, fiber: &'static Fiber, place: Place) {
         self.edit_and_rouse(|queue| queue.push(fiber, place));
     }
@@ -110,7 +110,7 @@ impl Worker {
         self.edit_and_rouse(|_| ());
     }
 
-    #[inline]
+    #[inline(always)]
     fn edit_and_rouse(&'static self, change: impl FnOnce(&mut RunQueue)) {
         match self.stop_resting(change) {
             AWAKE => {}
@@ -119,7 +119,7 @@ impl Worker {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn stop_resting(&self, change: impl FnOnce(&mut RunQueue)) -> u8 {
         let rest = self.inbox.edit_and_wake(change);
         if rest != AWAKE {
@@ -268,7 +268,7 @@ impl Worker {
         self.turn.begin()
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_fiber(&self, yielded: Option<&'static Fiber>, was_tied: bool) -> Option<&'static Fiber> {
         self.inbox.edit(|queue| {
             queue.take_back(yielded, was_tied);

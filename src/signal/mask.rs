@@ -54,7 +54,7 @@ fn suits_roaming(mask: SignalSet) -> bool {
 }
 
 /// Fails, to be restarted, if a signal that the old mask let in must be handled first.
-#[inline]
+#[inline(always)]
 pub fn set(fiber: &'static Fiber, new: SignalSet) -> Result<()> {
     let new = new & ALL;
     if roaming::is_away(fiber) && !suits_roaming(new) {
@@ -79,7 +79,7 @@ pub(super) fn set_for_handler(fiber: &'static Fiber, new: SignalSet) {
     changed(fiber, old, new, false);
 }
 
-#[inline]
+#[inline(always)]
 fn changed(fiber: &'static Fiber, old: SignalSet, new: SignalSet, asks_kernel: bool) {
     if fiber.pending.set() & !new != 0 {
         fiber.demand(attention::SIGNAL);

@@ -7,7 +7,7 @@ use libc::{
 };
 
 use super::Call;
-use crate::fiber::registry;
+use crate::fiber::{Fiber, registry};
 use crate::futex::{self, ANY_BIT};
 use crate::io::CANNOT_PARK;
 use crate::scheduler;
@@ -20,25 +20,48 @@ use crate::thread::{self, JOIN_KEY_BIT};
 /// A kernel thread that is no fiber has waited for one of glibc's locks.
 static HAS_FOREIGN_WAITERS: AtomicBool = AtomicBool::new(false);
 
-/// What glibc's locks ask for needs no more checks than these.
+/// What glibc's locks and joins usually ask for, which needs few checks.
 #[inline(always)]
-pub fn futex(call: &mut Call) -> Result<usize> {
+pub fn lock_operation(
+    fiber: &'static Fiber,
+    [address, operation, value, time_at, _, bits]: [usize; 6],
+) -> Option<Result<usize>> {
     const WAKE: i32 = FUTEX_WAKE | FUTEX_PRIVATE_FLAG;
     const WAIT: i32 = FUTEX_WAIT | FUTEX_PRIVATE_FLAG;
     const WAIT_FOR_ANY: i32 = FUTEX_WAIT_BITSET | FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME;
-    let [address, _, value, time_at, _, bits] = call.arguments;
-    match call.int(1) {
-        _ if !address.is_multiple_of(4) => any_operation(call),
-        WAKE if value == 1 && !may_have_kernel_waiters(call) => Ok(futex::take_one(address, ANY_BIT)
-            .inspect(|waiter| scheduler::wake(waiter, Some(call.fiber)))
-            .map_or(0, |_| 1)),
-        operation @ (WAIT | WAIT_FOR_ANY)
-            if time_at == 0 && (operation == WAIT || bits as u32 == ANY_BIT) && !call.is_bound() =>
-        {
-            futex::wait(call.fiber, address, ANY_BIT, None, || holds(address, value)).map(|()| 0)
+    const JOIN: i32 = FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME;
+    match operation as i32 {
+        _ if !address.is_multiple_of(4) => None,
+        WAKE if value == 1 && !HAS_FOREIGN_WAITERS.load(Relaxed) => {
+            let Some(waiter) = futex::take_one(address, ANY_BIT) else { return Some(Ok(0)) };
+            scheduler::wake(waiter, Some(fiber));
+            Some(Ok(1))
         }
-        _ => any_operation(call),
+        operation @ (WAIT | WAIT_FOR_ANY)
+            if time_at == 0 && (operation == WAIT || bits as u32 == ANY_BIT) =>
+        {
+            Some(futex::wait(fiber, address, ANY_BIT, None, || holds(address, value)).map(|()| 0))
+        }
+        JOIN if time_at == 0 && bits as u32 == ANY_BIT && is_join(address, value) => {
+            let result =
+                futex::wait(fiber, address | JOIN_KEY_BIT, ANY_BIT, None, || holds_for_join(address, value));
+            (result != Err(CANNOT_PARK)).then(|| result.map(|()| 0))
+        }
+        _ => None,
     }
+}
+
+/// Whether a shared wait is for the end of a fiber, which clears the word without the kernel.
+#[inline(always)]
+fn is_join(address: usize, expected: usize) -> bool {
+    registry::peek(expected as i32).is_some_and(|thread| thread.clear_tid.load(Relaxed) == address)
+}
+
+#[inline(always)]
+fn holds_for_join(address: usize, expected: usize) -> Result<()> {
+    // Asked first: a fiber clears its word before it stops being joinable.
+    let is_ours = is_join(address, expected);
+    holds(address, expected).and(if is_ours { Ok(()) } else { Err(CANNOT_PARK) })
 }
 
 #[inline(always)]
@@ -46,8 +69,7 @@ fn holds(address: usize, expected: usize) -> Result<()> {
     if user::read::<u32>(address)? == expected as u32 { Ok(()) } else { Err(Errno::EAGAIN) }
 }
 
-#[inline(never)]
-fn any_operation(call: &mut Call) -> Result<usize> {
+pub fn futex(call: &mut Call) -> Result<usize> {
     let [address, operation, value, _, other, value3] = call.arguments;
     let operation = operation as i32;
     let command = operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
@@ -77,17 +99,11 @@ fn wait(call: &Call, is_private: bool, is_absolute: bool, bits: u32) -> Result<u
     let clock = if operation as i32 & FUTEX_CLOCK_REALTIME == 0 { Clock::Monotonic } else { Clock::Realtime };
     let deadline = clock::read_timespec(time_at)?
         .map(|time| if is_absolute { Deadline { clock, at: time } } else { Deadline::after(time) });
-    let is_join =
-        || registry::peek(expected as i32).is_some_and(|thread| thread.clear_tid.load(Relaxed) == address);
-    if is_private || is_join() {
+    if is_private || is_join(address, expected) {
         thread::consider_roaming(call.fiber);
     }
     let key = if is_private { address } else { address | JOIN_KEY_BIT };
-    let check = || {
-        // Asked first: a fiber clears its word before it stops being joinable.
-        let is_ours = is_private || is_join();
-        holds(address, expected).and(if is_ours { Ok(()) } else { Err(CANNOT_PARK) })
-    };
+    let check = || if is_private { holds(address, expected) } else { holds_for_join(address, expected) };
     futex::wait(call.fiber, key, bits, deadline, check).map(|()| 0)
 }
 

@@ -18,6 +18,9 @@ const BRIEF_LIFE: u64 = 200 * MICROSECOND;
 
 pub fn map(call: &mut Call) -> Result<usize> {
     let [address, length, ..] = call.arguments;
+    if call.is(Sysno::madvise) && is_needless_trim(call) {
+        return Ok(0);
+    }
     let birth = Birth::of(call.fiber);
     match (call.name(), birth) {
         (Sysno::mmap, Some(birth)) if is_stack_request(call) => {
@@ -32,7 +35,7 @@ pub fn map(call: &mut Call) -> Result<usize> {
             result => result,
         },
         (Sysno::munmap, _) if length >= KEPT_AT_EXIT && stacks::give_back(address, length) => Ok(0),
-        (Sysno::madvise, _) if is_needless_trim(call) => Ok(0),
+
         (Sysno::mprotect | Sysno::madvise, Some(birth)) => set_guard(call, birth),
         _ => call.forward(),
     }

@@ -23,25 +23,27 @@ pub use call::Call;
 pub use futex::serve_foreign;
 pub use identity::{rename, set_rename_observer};
 
+use crate::arch::registers::Registers;
+use crate::fiber::Fiber;
 use crate::io::CANNOT_PARK;
-use crate::sys::{Result, Sysno, own_fd};
+use crate::scheduler;
+use crate::sys::{Result, own_fd};
+
+/// Serves the calls that take so little time that the table's indirection would show, when glibc
+/// makes them for a shared fiber. `None` leaves the call to `serve`.
+#[inline(always)]
+pub fn serve_quickly(fiber: &'static Fiber, registers: &Registers) -> Option<Result<usize>> {
+    match registers.result as i64 {
+        libc::SYS_futex => futex::lock_operation(fiber, registers.syscall_arguments()),
+        libc::SYS_sched_yield => scheduler::yield_now(fiber).then_some(Ok(0)),
+        libc::SYS_rt_sigprocmask => Some(signal::change_mask(fiber, registers.syscall_arguments())),
+        _ => None,
+    }
+}
 
 /// Serves one call. A restart code as the result asks the gate to look at signals and call again.
 #[inline(always)]
 pub fn serve(call: &mut Call) -> Result<usize> {
-    // These two take so little time that the table's indirection would show.
-    let result = if call.is(Sysno::futex) {
-        futex::futex(call)
-    } else if call.is(Sysno::sched_yield) {
-        sleep::sched_yield(call)
-    } else {
-        return by_table(call);
-    };
-    if result == Err(CANNOT_PARK) { call.slow() } else { result }
-}
-
-#[inline(always)]
-fn by_table(call: &mut Call) -> Result<usize> {
     let Some(rule) = table::rule(call.number) else { return call.forward() };
     for index in table::descriptor_arguments(call.number) {
         if own_fd::is_hidden(call.int(index)) {

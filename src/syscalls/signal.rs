@@ -2,7 +2,7 @@
 
 use super::{Call, identity};
 use crate::arch::signal_frame::{AltStack, SignalInfo};
-use crate::fiber::registry;
+use crate::fiber::{Fiber, registry};
 use crate::io::{Kind, lifecycle};
 use crate::scheduler::roaming;
 use crate::signal::actions::{self, Action};
@@ -30,19 +30,23 @@ pub fn sigaction(call: &mut Call) -> Result<usize> {
 }
 
 pub fn sigprocmask(call: &mut Call) -> Result<usize> {
-    let [_, set_at, old_at, size, ..] = call.arguments;
+    change_mask(call.fiber, call.arguments)
+}
+
+#[inline(always)]
+pub fn change_mask(fiber: &'static Fiber, [how, set_at, old_at, size, ..]: [usize; 6]) -> Result<usize> {
     if size != SET_SIZE {
         return Err(Errno::EINVAL);
     }
-    let old = call.fiber.signal_mask.load(Relaxed);
+    let old = fiber.signal_mask.load(Relaxed);
     if let Some(set) = user::read_optional::<SignalSet>(set_at)? {
-        let new = match call.int(0) {
+        let new = match how as i32 {
             libc::SIG_BLOCK => old | set,
             libc::SIG_UNBLOCK => old & !set,
             libc::SIG_SETMASK => set,
             _ => return Err(Errno::EINVAL),
         };
-        mask::set(call.fiber, new)?;
+        mask::set(fiber, new)?;
     }
     user::write_optional(old_at, &old).map(|()| 0)
 }

@@ -53,7 +53,6 @@ pub fn pause(call: &mut Call) -> Result<usize> {
 }
 
 /// With no fiber to yield to, the caller may be waiting for another kernel thread.
-#[inline(always)]
 pub fn sched_yield(call: &mut Call) -> Result<usize> {
     crate::thread::consider_roaming(call.fiber);
     if scheduler::yield_now(call.fiber) { Ok(0) } else { call.forward() }

@@ -37,7 +37,8 @@ fn after_exit(fiber: &'static Fiber, here: Option<&'static Worker>) {
     // As in the kernel, a bad address is passed over.
     let _ = user::write_optional(word, &0u32);
     release(fiber, status as usize);
-    for joiner in futex::take(word | JOIN_KEY_BIT, usize::MAX, futex::ANY_BIT) {
+    // The kernel, too, wakes one.
+    if let Some(joiner) = futex::take_one(word | JOIN_KEY_BIT, futex::ANY_BIT) {
         match here {
             Some(worker) => scheduler::wake_from_worker(joiner, worker),
             None => scheduler::wake(joiner, None),

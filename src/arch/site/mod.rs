@@ -4,7 +4,7 @@ mod planner;
 mod stub;
 
 pub use planner::{NoRoom, plan};
-pub use stub::{STUB_SIZE, Traits, from_stub, publish, stub_area, to_stub, traits};
+pub use stub::{DEAD_VECTORS, STUB_SIZE, Traits, from_stub, publish, stub_area, to_stub, traits};
 
 use core::ops::Range;
 

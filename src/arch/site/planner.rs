@@ -54,7 +54,15 @@ fn classify(instruction: &Instruction) -> Kind {
 
 /// Plans the sites in `code`, a function at `address` with the padding after it. `is_needed` is
 /// asked about each site whose call is known.
-pub fn plan(code: &[u8], address: usize, is_needed: impl Fn(u32) -> bool) -> Result<Vec<Site>, NoRoom> {
+///
+/// `outsider` is a function in a source file of its own. The compiler must assume that a call to it
+/// destroys every vector register, so no caller of a function that may call it keeps anything in one.
+pub fn plan(
+    code: &[u8],
+    address: usize,
+    outsider: Option<usize>,
+    is_needed: impl Fn(u32) -> bool,
+) -> Result<Vec<Site>, NoRoom> {
     if code.get(1..).is_some_and(|rest| rest.starts_with(&SIGNAL_RETURN)) {
         return Ok(Vec::new());
     }
@@ -65,6 +73,7 @@ pub fn plan(code: &[u8], address: usize, is_needed: impl Fn(u32) -> bool) -> Res
     let is_raw = code.strip_prefix(&ENDBR64).unwrap_or(code).starts_with(&NUMBER_FROM_ARGUMENT);
     let mut traits = Traits { is_raw, ..Traits::default() };
     let mut padding_from = None;
+    let (mut calls_outsider, mut uses_vectors) = (false, false);
     while decoder.can_decode() {
         decoder.decode_out(&mut instruction);
         let (start, end) = (instruction.ip() as usize, instruction.next_ip() as usize);
@@ -72,6 +81,11 @@ pub fn plan(code: &[u8], address: usize, is_needed: impl Fn(u32) -> bool) -> Res
             targets.push(instruction.near_branch_target() as usize);
         }
         traits.uses_wide_vectors |= instruction.encoding() != EncodingKind::Legacy;
+        calls_outsider |=
+            instruction.is_call_near() && Some(instruction.near_branch_target() as usize) == outsider;
+        uses_vectors = uses_vectors
+            || (0..instruction.op_count())
+                .any(|operand| instruction.op_register(operand).is_vector_register());
         match decoded.last_mut() {
             // The padding after a `ret` is never run, so it counts as part of it.
             Some(Decoded { end: last, .. })
@@ -88,6 +102,7 @@ pub fn plan(code: &[u8], address: usize, is_needed: impl Fn(u32) -> bool) -> Res
         }
     }
 
+    traits.has_dead_vectors = calls_outsider && !uses_vectors && !traits.uses_wide_vectors;
     let mut sites: Vec<Site> = Vec::new();
     for (index, call) in decoded.iter().enumerate().filter(|(_, one)| one.kind == Kind::Syscall) {
         let number = index.checked_sub(1).map(|before| decoded[before].kind);
@@ -157,7 +172,7 @@ mod tests {
     const AT: usize = 0x1000;
 
     fn moved(code: &[u8]) -> Result<Vec<(usize, usize)>, NoRoom> {
-        let sites = plan(code, AT, |number| number != 39)?;
+        let sites = plan(code, AT, None, |number| number != 39)?;
         Ok(sites.iter().map(|site| (site.moved.start - AT, site.moved.end - AT)).collect())
     }
 
@@ -198,6 +213,19 @@ mod tests {
     }
 
     #[test]
+    fn vectors_are_dead_only_in_a_function_that_calls_the_outsider_and_uses_none() {
+        // mov eax, 1; syscall; call next
+        let code = [0xb8, 1, 0, 0, 0, 0x0f, 5, 0xe8, 0, 0, 0, 0];
+        let are_dead = |code: &[u8], outsider| {
+            plan(code, AT, Some(outsider), |_| true).unwrap()[0].traits.has_dead_vectors
+        };
+        assert!(are_dead(&code, AT + 12));
+        assert!(!are_dead(&code, AT + 99));
+        // movups [rdi], xmm0
+        assert!(!are_dead(&[&code[..], &[0x0f, 0x11, 0x07]].concat(), AT + 12));
+    }
+
+    #[test]
     fn refuses_a_call_between_branches() {
         // again: syscall; jmp again
         assert_eq!(moved(&[0x0f, 5, 0xeb, 0xfc]), Err(NoRoom(AT)));
@@ -211,7 +239,7 @@ mod tests {
     #[test]
     fn finds_a_displacement_from_the_instruction_pointer() {
         // lea rdi, [rip + 16]; syscall
-        let sites = plan(&[0x48, 0x8d, 0x3d, 16, 0, 0, 0, 0x0f, 5], AT, |_| true).unwrap();
+        let sites = plan(&[0x48, 0x8d, 0x3d, 16, 0, 0, 0, 0x0f, 5], AT, None, |_| true).unwrap();
         assert_eq!(sites[0].displacement, Some(3));
     }
 }

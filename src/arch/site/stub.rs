@@ -21,6 +21,8 @@ use super::{JUMP_LENGTH, SYSCALL, Site};
 
 pub const STUB_SIZE: usize = 64;
 const GATE_CALL_LENGTH: usize = 19;
+/// A bit of the last byte of a stub, which the gate reads.
+pub const DEAD_VECTORS: u8 = 4;
 const MOST_STUBS: usize = 1024;
 
 /// What the runtime needs to know about the function that made a call.
@@ -30,6 +32,8 @@ pub struct Traits {
     pub is_raw: bool,
     /// It may keep values in AVX registers across the call.
     pub uses_wide_vectors: bool,
+    /// Neither it nor its callers keep anything in a vector register, so the gate need not save them.
+    pub has_dead_vectors: bool,
 }
 
 /// The stubs are part of the library's image, so they are near glibc and need no mapping.
@@ -76,7 +80,11 @@ impl Site {
         stub.extend(&moved[before..]);
         emit(&mut stub, &[0xe9], self.moved.end)?;
         stub.resize(STUB_SIZE - 1, 0xcc);
-        stub.push(u8::from(self.traits.is_raw) | u8::from(self.traits.uses_wide_vectors) << 1);
+        stub.push(
+            u8::from(self.traits.is_raw)
+                | u8::from(self.traits.uses_wide_vectors) << 1
+                | if self.traits.has_dead_vectors { DEAD_VECTORS } else { 0 },
+        );
         Some(stub)
     }
 
@@ -100,7 +108,11 @@ pub fn traits(address: usize) -> Traits {
     }
     // SAFETY: the last byte of a stub, inside the area.
     let bits = unsafe { *((address | (STUB_SIZE - 1)) as *const u8) };
-    Traits { is_raw: bits & 1 != 0, uses_wide_vectors: bits & 2 != 0 }
+    Traits {
+        is_raw: bits & 1 != 0,
+        uses_wide_vectors: bits & 2 != 0,
+        has_dead_vectors: bits & DEAD_VECTORS != 0,
+    }
 }
 
 /// Where the program would be, were it not at `pc` in a stub.
