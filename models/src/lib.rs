@@ -44,4 +44,4 @@ use blocking::Descriptor;
 use context::cancel_all;
 use kind::Kind;
 use stand_ins::event_loop::{CANNOT_PARK, IoManager};
-use stand_ins::{event_loop, fiber, scheduler, signal, subscription, sync, sys};
+use stand_ins::{arch, event_loop, fiber, scheduler, signal, subscription, sync, sys};

@@ -126,6 +126,7 @@ GROUPS: dict[str, dict[str, Case]] = {
     "Thread operations": {
         **variants("create-join", "create a thread and join it"),
         **variants("handoff", "one thread wakes another and waits"),
+        "handoff-locked": Case("it signals before it unlocks", "handoff-locked", timed, "ns"),
         **variants("yield", "two threads yield in turn"),
         "spawn": Case("create 1,024 threads, then join them", "spawn", timed, "ns"),
         "add-event": Case("add an event that is ready, and wait for it", "add-event", timed, "ns"),

@@ -24,7 +24,7 @@ def runs(program: Path, workloads: str) -> dict[str, Path]:
 
 PTHREADS = {
     **runs(BUILD / "servers/threads", "echo poll stdio timeout proxy udp spinners"),
-    **runs(BUILD / "threads/operations", "create-join spawn handoff yield mutex rwlock queue"),
+    **runs(BUILD / "threads/operations", "create-join spawn handoff handoff-locked yield mutex rwlock queue"),
     **{name: BUILD / "threads" / name for name in ("park", "sleep", "start", "openmp")},
     "xz": Path("xz"),
     "real-server": Path("scripts.servers"),

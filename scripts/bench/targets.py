@@ -75,6 +75,7 @@ TARGETS = [
         for operation, bound in OPERATION_GAINS.items()
         for case in (operation, f"{operation}-main")
     ),
+    at_least("handoff-locked: faster than kernel threads", gain("handoff-locked", "ns"), 35),
     *(
         at_most(
             f"{case}-crowded: cost against {case}", ratio(own(f"{case}-crowded", "ns"), own(case, "ns")), 1.1

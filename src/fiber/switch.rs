@@ -69,8 +69,11 @@ impl Fiber {
     #[inline]
     pub fn prefetch_stack(&self) {
         let frame = self.frame.load(Relaxed);
-        (-10..10).for_each(|line| arch::prefetch(frame.wrapping_add_signed(line * CACHE_LINE as isize)));
-        arch::prefetch(self.thread_pointer());
+        (-9..12).for_each(|line| arch::prefetch(frame.wrapping_add_signed(line * CACHE_LINE as isize)));
+        // The canary, the word of glibc's that every blocking call changes, and the thread-local variables.
+        [0, 0x308, -64, -128, -192]
+            .into_iter()
+            .for_each(|offset| arch::prefetch(self.thread_pointer().wrapping_add_signed(offset)));
     }
 
     pub fn is_launched(&self) -> bool {

@@ -294,7 +294,7 @@ impl Descriptor {
         done
     }
 
-    #[inline]
+    #[inline(always)]
     fn park(&self, waiter: &Waiter, event: Event, deadline: Option<Deadline>) -> Option<Stop> {
         let is_blind = event == Event::Write && matches!(self.kind(), Kind::Stream | Kind::Datagram);
         let recheck = is_blind

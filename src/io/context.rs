@@ -8,6 +8,7 @@ use libc::{
 use super::Kind;
 use super::event_loop::EventLoop;
 use super::waiter::{ByLink, RECHECK, Waiter};
+use crate::arch;
 use crate::scheduler::Worker;
 use crate::sync::{Acquire, AtomicBool, AtomicU32, Mutex, Relaxed, SeqCst, StaticU32};
 use crate::sys::table::{Table, Zeroable};
@@ -114,6 +115,8 @@ pub(super) struct State {
 pub struct FdContext {
     /// For each `Event`: twice the number of edges, plus `DRAINED` if it was found not ready since the last.
     edges: [AtomicU32; 2],
+    /// Only a hint for prefetching.
+    pub(super) last_waiter: core::sync::atomic::AtomicUsize,
     /// The retries that are in the kernel now, which a `close` must let finish.
     pub(super) attempts: AtomicU32,
     /// Held from the poll that finds a connection to the `accept` that takes it.
@@ -159,6 +162,19 @@ impl FdContext {
         let edges = &self.edges[event as usize];
         // Only one writer counts, under the lock, and it may overwrite a racing `note_drained`.
         edges.store((edges.load(Relaxed) | DRAINED).wrapping_add(1), SeqCst);
+    }
+
+    #[inline]
+    pub(super) fn prefetch(token: u64) {
+        if let Some(context) = Self::of(token as i32) {
+            let start = core::ptr::from_ref(context) as usize;
+            (start..start + size_of::<Self>()).step_by(arch::CACHE_LINE).for_each(arch::prefetch);
+        }
+    }
+
+    #[inline]
+    pub(super) fn prefetch_waiter(token: u64) {
+        Self::of(token as i32).inspect(|context| arch::prefetch(context.last_waiter.load(Relaxed)));
     }
 
     /// Passes on what a poller reported. `is_complete` if it has reported all that was ready.

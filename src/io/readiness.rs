@@ -6,12 +6,20 @@ use super::CANNOT_PARK;
 use super::context::{FAILURE, FdContext, INPUT};
 use super::waiter::{PARTIAL, RECHECK, Waiter};
 use crate::fiber::Fiber;
+use crate::sync::Relaxed;
 use crate::sys::clock::Deadline;
 use crate::sys::{Errno, Result, Sysno, syscall};
 use crate::wait::{self, Stop};
 
 /// A `pollfd`. A negative descriptor is passed over.
 pub type Watch = libc::pollfd;
+
+static WANTS_COMPLETE_BATCHES: core::sync::atomic::AtomicBool = core::sync::atomic::AtomicBool::new(false);
+
+/// Whether a partial batch of events has cost a `poll` a system call.
+pub(super) fn wants_complete_batches() -> bool {
+    WANTS_COMPLETE_BATCHES.load(Relaxed)
+}
 
 /// The events that one descriptor has now.
 pub fn poll_one(fd: i32, events: i16) -> i16 {
@@ -82,6 +90,9 @@ pub fn wait_for_any(
             return Ok(None);
         }
         is_trusted = false;
+        if waiters.iter().any(|waiter| waiter.fired() & doubts & PARTIAL != 0) && !wants_complete_batches() {
+            WANTS_COMPLETE_BATCHES.store(true, Relaxed);
+        }
 
         if stop == Some(Stop::Interrupted) && !is_skipped {
             return Err(Errno::ERESTARTNOHAND);

@@ -110,6 +110,7 @@ impl Waiter {
         }
         self.register(fd, state)?;
         self.fd.store(fd, Relaxed);
+        context.last_waiter.store(&raw const self.fired as usize, Relaxed);
         // SAFETY: `drop` takes the waiter out of the list, and it does not move until then.
         self.list(state).push_back(unsafe { UnsafeRef::from_raw(self) });
         let (before, now) = (self.edges.get(), Self::edges_of(context));
@@ -171,7 +172,7 @@ impl Waiter {
 
     /// Gets ready for another try, and calls it with the descriptor that now names the file, its
     /// context, and the events since the last try. A `close` waits for the try to end.
-    #[inline]
+    #[inline(always)]
     pub fn retry<T>(&self, attempt: impl FnOnce(i32, &FdContext, u32) -> Result<T>) -> Result<T> {
         let (fd, context, mut state) = self.lock().ok_or(Errno::EBADF)?;
         let fired = self.fired.load(Relaxed);

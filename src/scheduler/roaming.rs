@@ -12,7 +12,7 @@ use super::{Carrier, park};
 use crate::arch::stack;
 use crate::fiber::{Fiber, Flag, Suspend, attention};
 use crate::sync::{AtomicBool, AtomicRef, AtomicU64, Relaxed, SeqCst};
-use crate::sys::signals::{ALWAYS_OPEN, SignalSet};
+use crate::sys::signals::{ALL, ALWAYS_OPEN, SignalSet};
 
 /// How many calls that a worker would make cheaper it takes for the main thread to leave home.
 const WORTH_LEAVING: u32 = 100;
@@ -53,7 +53,11 @@ pub fn is_worth_leaving(fiber: &Fiber) -> bool {
         return false;
     }
     fiber.streak.set(fiber.streak.get().saturating_add(1));
-    fiber.streak.get() > WORTH_LEAVING && fiber.worker().is_some() && !fiber.needs_attention()
+    // It must not leave with the mask that glibc sets for a moment, or it would have to come straight back.
+    fiber.streak.get() > WORTH_LEAVING
+        && fiber.signal_mask.load(Relaxed) != ALL
+        && fiber.worker().is_some()
+        && !fiber.needs_attention()
 }
 
 /// Moves the running main thread to the workers.

@@ -44,7 +44,7 @@ impl Call<'_> {
     }
 
     /// The descriptor that a call would wait for, unless the kernel is to do the waiting.
-    #[inline]
+    #[inline(always)]
     pub fn descriptor(&self) -> Option<Descriptor> {
         if self.is_bound() {
             lifecycle::leave_to_kernel(self.int(0));
@@ -73,12 +73,12 @@ impl Call<'_> {
     }
 
     /// Makes a call that does not block, whatever signals are waiting.
-    #[inline]
+    #[inline(always)]
     pub fn at_once(&self, call: Sysno, arguments: [usize; 6]) -> Result<usize> {
         self.enter_kernel(call.id() as usize, &arguments, 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter_kernel(&self, number: usize, arguments: &[usize; 6], interrupted_by: u32) -> Result<usize> {
         // SAFETY: the program asked for this call; a handler changes it only with memory of its own.
         let result =

@@ -13,7 +13,7 @@ use crate::sys::{Result, Sysno, user};
 const MOST_MESSAGES: usize = 1024;
 
 /// Moves some of what follows the first `done` bytes, with no address or control data.
-#[inline]
+#[inline(always)]
 pub fn attempt(
     call: &Call,
     fd: i32,

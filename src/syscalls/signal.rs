@@ -8,8 +8,9 @@ use crate::scheduler::roaming;
 use crate::signal::actions::{self, Action};
 use crate::signal::{self, alt_stack, binding, mask, process};
 use crate::sync::Relaxed;
-use crate::sys::signals::{KICK, LAST, SET_SIZE, SignalSet, bit};
+use crate::sys::signals::{ALL, KICK, LAST, SET_SIZE, SignalSet, bit};
 use crate::sys::{self, Errno, Result, Sysno, user};
+use crate::thread::{self, Birth};
 
 /// Reads a mask argument, which may be null.
 pub fn read_mask(address: usize, size: usize) -> Result<Option<SignalSet>> {
@@ -30,7 +31,12 @@ pub fn sigaction(call: &mut Call) -> Result<usize> {
 }
 
 pub fn sigprocmask(call: &mut Call) -> Result<usize> {
-    change_mask(call.fiber, call.arguments)
+    let ends_thread_creation = Birth::of(call.fiber).is_some() && call.fiber.signal_mask.load(Relaxed) == ALL;
+    let result = change_mask(call.fiber, call.arguments)?;
+    if ends_thread_creation {
+        thread::consider_roaming(call.fiber);
+    }
+    Ok(result)
 }
 
 #[inline(always)]
@@ -89,7 +95,7 @@ pub fn to_thread(call: &mut Call) -> Result<usize> {
     let id_at = usize::from(!call.is(Sysno::tkill));
     let (id, signal) = (call.int(id_at), call.int(id_at + 1));
     if id_at == 1 && call.int(0) != pid {
-        return call.forward_with(id_at, crate::thread::foreign_tid(call.int(0), id) as usize);
+        return call.forward_with(id_at, thread::foreign_tid(call.int(0), id) as usize);
     } else if !(0..=LAST).contains(&signal) {
         return if registry::peek(id).is_some() { Err(Errno::EINVAL) } else { call.forward() };
     }

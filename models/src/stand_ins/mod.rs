@@ -9,6 +9,12 @@ pub mod subscription;
 pub mod sync;
 pub mod sys;
 
+pub mod arch {
+    pub const CACHE_LINE: usize = 64;
+
+    pub fn prefetch(_: usize) {}
+}
+
 /// The runtime never frees what its threads share.
 pub fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))

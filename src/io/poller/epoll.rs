@@ -6,10 +6,16 @@ use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::fd::{AsRawFd, BorrowedFd};
 
 use super::{Poller, Report, Source};
+use crate::io::{FdContext, readiness};
 use crate::sys::own_fd::OwnFd;
 use crate::sys::{self, Result, Sysno, syscall};
 
+/// A short batch is run while what the wake-ups touched is still in the cache and the TLB.
+const SHORT_BATCH: usize = 64;
+/// A `poll` of several descriptors needs no system call only if the batch that woke it was complete.
 const BATCH: usize = 2048;
+
+const LOOK_AHEAD: usize = 4;
 
 #[derive(Default)]
 pub struct Epoll(OwnFd);
@@ -52,16 +58,22 @@ impl Poller for Epoll {
 
     fn wait(&self, blocks: bool, report: Report) {
         let mut events = [MaybeUninit::<libc::epoll_event>::uninit(); BATCH];
+        let room = if readiness::wants_complete_batches() { BATCH } else { SHORT_BATCH };
         let timeout = if blocks { -1isize } else { 0 };
         let wait = |set: BorrowedFd| {
             // SAFETY: the buffer has room for `BATCH` events.
-            Ok(unsafe { syscall!(Sysno::epoll_wait, set.as_raw_fd(), events.as_mut_ptr(), BATCH, timeout) })
+            Ok(unsafe { syscall!(Sysno::epoll_wait, set.as_raw_fd(), events.as_mut_ptr(), room, timeout) })
         };
         let count = self.0.with(wait).map_or(0, |count| count.unwrap_or(0));
-        for event in &events[..count] {
-            // SAFETY: the kernel filled in this many.
-            let event = unsafe { event.assume_init() };
-            report(event.u64, event.events, count < BATCH);
+        // SAFETY: the kernel filled in this many.
+        let events =
+            unsafe { core::slice::from_raw_parts(events.as_ptr().cast::<libc::epoll_event>(), count) };
+        // Each event leads through memory that has gone cold, so later ones are fetched in stages meanwhile.
+        for index in 0..count + 2 * LOOK_AHEAD {
+            let event = |behind| events.get(index.wrapping_sub(behind));
+            event(0).inspect(|event| FdContext::prefetch(event.u64));
+            event(LOOK_AHEAD).inspect(|event| FdContext::prefetch_waiter(event.u64));
+            event(2 * LOOK_AHEAD).inspect(|event| report(event.u64, event.events, count < room));
         }
     }
 
