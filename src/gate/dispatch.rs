@@ -58,7 +58,7 @@ fn encode(result: Result<usize>) -> usize {
 #[inline(always)]
 fn serve(fiber: &'static Fiber, frame: &mut Frame) -> Result<usize> {
     let number = frame.registers.result as u32 as usize;
-    let keeps_wide_registers = may_lose_wide_registers(number, frame);
+    let keeps_wide_registers = may_lose_wide_registers(fiber, number, frame);
     let mut call = Call { fiber, number, arguments: frame.registers.syscall_arguments(), frame };
     if keeps_wide_registers {
         float::keeping_wide_registers(|| syscalls::serve(&mut call))
@@ -70,10 +70,11 @@ fn serve(fiber: &'static Fiber, frame: &mut Frame) -> Result<usize> {
 /// The runtime leaves them alone, but another fiber would not. The callers of glibc's own locks and
 /// of `sched_yield` cannot have anything there.
 #[inline]
-fn may_lose_wide_registers(number: usize, frame: &Frame) -> bool {
+fn may_lose_wide_registers(fiber: &Fiber, number: usize, frame: &Frame) -> bool {
     let traits = site::traits(frame.continuation());
     let is_hot = number == libc::SYS_futex as usize || number == libc::SYS_sched_yield as usize;
-    let can_park = || table::rule(number).is_some_and(|rule| rule.way == Way::Parks);
+    let can_park =
+        || !fiber.is(Flag::Bound) && table::rule(number).is_some_and(|rule| rule.way == Way::Parks);
     traits.uses_wide_vectors || ((traits.is_raw || (!is_hot && can_park())) && float::wide_registers_in_use())
 }
 

@@ -167,6 +167,10 @@ impl Scheduler {
         }
     }
 
+    pub fn wake_monitor(&self) {
+        self.monitor.bell.ring_if_dozing();
+    }
+
     /// A kernel thread that has the settings of every worker.
     pub fn representative(&self) -> i32 {
         self.monitor.tid()

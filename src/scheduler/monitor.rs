@@ -196,6 +196,7 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
             monitor.bell.nap(rung, interval);
         } else {
             doze(scheduler, rung);
+            busy_at = Clock::Monotonic.now();
         }
     }
     sys::await_briefly(u64::MAX, || {

@@ -34,7 +34,11 @@ pub fn map(call: &mut Call) -> Result<usize> {
             Err(Errno::ENOMEM) if stacks::trim(0) => call.forward(),
             result => result,
         },
-        (Sysno::munmap, _) if length >= KEPT_AT_EXIT && stacks::give_back(address, length) => Ok(0),
+        (Sysno::munmap, _) if length >= KEPT_AT_EXIT && stacks::give_back(address, length) => {
+            // The monitor trims the pool before it next sleeps.
+            call.fiber.worker().inspect(|worker| worker.scheduler().wake_monitor());
+            Ok(0)
+        }
 
         (Sysno::mprotect | Sysno::madvise, Some(birth)) => set_guard(call, birth),
         _ => call.forward(),

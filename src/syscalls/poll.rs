@@ -6,8 +6,9 @@ use libc::{POLLIN, POLLNVAL, POLLOUT, POLLPRI};
 use smallvec::SmallVec;
 
 use super::{Call, descriptor, signal};
+use crate::fiber::{Fiber, Flag};
 use crate::io::{self, CANNOT_PARK, Descriptor, Kind, Watch, lifecycle};
-use crate::scheduler;
+use crate::scheduler::{self, Carrier};
 use crate::signal::{binding, mask};
 use crate::sys::clock::{self, Deadline, MICROSECOND, MILLISECOND, SECOND};
 use crate::sys::signals::SignalSet;
@@ -185,6 +186,15 @@ pub fn select(call: &mut Call) -> Result<usize> {
     result
 }
 
+/// An event loop gains nothing from a fiber, and would pay for a second epoll set round its own.
+/// So while there are few kernel threads, one that keeps waiting gets its own.
+fn is_event_loop(fiber: &Fiber) -> bool {
+    const WAITS: u32 = 256;
+    fiber.streak.set(fiber.streak.get().wrapping_add(1));
+    let room = || fiber.worker().map_or(0, |worker| 10 + 2 * worker.scheduler().workers().len());
+    fiber.streak.get().is_multiple_of(WAITS) && !fiber.is(Flag::Tied) && Carrier::count() < room()
+}
+
 pub fn epoll_wait(call: &mut Call) -> Result<usize> {
     let [set, events, room, time_at, mask_at, mask_size] = call.arguments;
     let timeout =
@@ -196,6 +206,11 @@ pub fn epoll_wait(call: &mut Call) -> Result<usize> {
         let ask = |set: i32| call.at_once(Sysno::epoll_wait, [set as usize, events, room, 0, 0, 0]);
         if timeout == Some(0) {
             return ask(set as i32);
+        }
+        if is_event_loop(call.fiber) {
+            io::cancel_all(set as i32);
+            binding::bind(call.fiber);
+            return Err(Errno::ERESTARTNOINTR);
         }
         lifecycle::classify(call.fiber, set as i32);
         Ok(io::wait_for_any(call.fiber, &mut watch, timeout, false, ask)?.unwrap_or(0))

@@ -81,7 +81,7 @@ pub const ROWS: &[Row] = rows! {
     Parks FD [connect] socket::connect, "Slow on a socket that was shared, and at a Unix listener with a full backlog.";
     Parks NO_FD [poll ppoll] poll::poll, "";
     Parks NO_FD [select pselect6] poll::select, "";
-    Parks FD [epoll_wait epoll_pwait epoll_pwait2] poll::epoll_wait, "";
+    Parks FD [epoll_wait epoll_pwait epoll_pwait2] poll::epoll_wait, "A few threads that wait again and again are bound, since an event loop gains nothing from a fiber.";
     Parks NO_FD [nanosleep clock_nanosleep] sleep::sleep, "Slow on clocks other than the real-time and monotonic ones.";
     Parks NO_FD [pause rt_sigsuspend] sleep::pause, "";
     Parks NO_FD [sched_yield] sleep::sched_yield, "";
