@@ -62,3 +62,12 @@ TEST_ON_MAIN(log_levels) {
         if (on_fibers()) CHECK(strncmp(result.output.err, "eastio: ", 8) == 0);
     }
 }
+
+TEST_ON_MAIN(the_default_is_one_worker_for_each_allowed_cpu) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(MUST(sched_getcpu()), &one);
+    MUST(sched_setaffinity(0, sizeof one, &one));
+    Output output = run_self("plain", (const char *[]){"EASTIO_LOG=info", "EASTIO_WORKERS", NULL});
+    CHECK_EQ(strstr(output.err, "on 1 worker\n") != NULL, on_fibers());
+}

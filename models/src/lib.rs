@@ -15,6 +15,8 @@ mod bell;
 mod blocking;
 #[path = "../../src/io/context.rs"]
 mod context;
+#[path = "../../src/io/descriptor.rs"]
+mod descriptor;
 #[path = "../../src/futex.rs"]
 mod futex;
 #[path = "../../src/scheduler/inbox.rs"]
@@ -40,8 +42,8 @@ mod models;
 mod stand_ins;
 
 // The names that the shipped files import.
-use blocking::Descriptor;
 use context::cancel_all;
+use descriptor::Descriptor;
 use kind::Kind;
 use stand_ins::event_loop::{CANNOT_PARK, IoManager};
 use stand_ins::{arch, event_loop, fiber, scheduler, signal, subscription, sync, sys};

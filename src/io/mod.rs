@@ -6,6 +6,7 @@
 
 mod blocking;
 mod context;
+mod descriptor;
 mod event_loop;
 mod kind;
 pub mod lifecycle;
@@ -15,8 +16,9 @@ mod readiness;
 mod subscription;
 mod waiter;
 
-pub use blocking::{Descriptor, Transfer};
+pub use blocking::Transfer;
 pub use context::{Event, FdContext, cancel_all, cancel_event};
+pub use descriptor::Descriptor;
 pub use kind::Kind;
 pub use manager::{IoManager, Settings, configure};
 pub use poller::Backend;

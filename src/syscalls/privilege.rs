@@ -19,6 +19,8 @@ fn diverged(call: &Call) -> Result<usize> {
 pub fn set_ids(call: &mut Call) -> Result<usize> {
     let [first, second, third, ..] = call.arguments;
     let change = [call.number, first, second, third];
+    // The main thread's own kernel thread may be waiting for it, with its signals blocked.
+    roaming::go_home(call.fiber);
     if call.is_raw() {
         diverged(call)
     } else if call.fiber.clear(Flag::AnswersSetxid) {

@@ -1,5 +1,6 @@
 //! Paths under `/proc` that name a thread, and the listing of the process's descriptors.
 
+use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
@@ -35,17 +36,21 @@ fn split_thread(path: &str, caller: i32, pid: i32) -> Option<(i32, &str)> {
     }
 }
 
-/// The thread that the call's path names, and the rest of the path.
+/// What follows `/proc/` in the call's path.
 #[inline]
-fn thread_path(call: &Call, index: usize) -> Option<(i32, alloc::string::String)> {
-    let address = call.arguments[index];
+fn proc_path(call: &Call) -> Option<String> {
+    let address = call.arguments[path_argument(call)];
     if user::read::<[u8; 6]>(address).as_ref() != Ok(PREFIX) {
         return None;
     }
     let mut buffer = vec![0; libc::PATH_MAX as usize];
-    let path = core::str::from_utf8(user::read_string(address + PREFIX.len(), &mut buffer).ok()?).ok()?;
-    let (id, rest) = split_thread(path, call.fiber.id(), sys::getpid())?;
-    registry::with(id, |_| (id, rest.into()))
+    core::str::from_utf8(user::read_string(address + PREFIX.len(), &mut buffer).ok()?).ok().map(String::from)
+}
+
+/// The thread that a path under `/proc` names, and the rest of the path.
+fn thread_path<'a>(call: &Call, path: Option<&'a str>) -> Option<(i32, &'a str)> {
+    let (id, rest) = split_thread(path?, call.fiber.id(), sys::getpid())?;
+    registry::with(id, |_| (id, rest))
 }
 
 fn path_argument(call: &Call) -> usize {
@@ -61,7 +66,7 @@ fn on_kernel_thread(call: &Call, id: i32, rest: &str) -> Result<usize> {
 }
 
 pub fn inspect(call: &mut Call) -> Result<usize> {
-    match thread_path(call, path_argument(call)) {
+    match thread_path(call, proc_path(call).as_deref()) {
         Some((id, rest)) if rest.is_empty() && matches!(call.name(), Sysno::readlink | Sysno::readlinkat) => {
             let result = call.forward()?;
             let [buffer, size] = [1, 2].map(|offset| call.arguments[path_argument(call) + offset]);
@@ -69,16 +74,27 @@ pub fn inspect(call: &mut Call) -> Result<usize> {
             let kept = &target.as_bytes()[..target.len().min(size)];
             user::write_slice(buffer, kept).map(|()| if kept.is_empty() { result } else { kept.len() })
         }
-        Some((id, rest)) if registry::is_virtual(id) => on_kernel_thread(call, id, &rest),
+        Some((id, rest)) if registry::is_virtual(id) => on_kernel_thread(call, id, rest),
         _ => call.forward(),
     }
 }
 
+fn may_write(call: &Call) -> bool {
+    call.is(Sysno::creat)
+        || call.is(Sysno::openat2)
+        || call.int(path_argument(call) + 1) & libc::O_ACCMODE != libc::O_RDONLY
+}
+
 pub fn open(call: &mut Call) -> Result<usize> {
-    let (fd, thread) = match thread_path(call, path_argument(call)) {
-        Some((id, rest)) if rest == "/comm" => (open_name(call, id)?, Some(id)),
+    let path = proc_path(call);
+    // AppArmor and SELinux confine a thread through these files.
+    if path.as_ref().is_some_and(|path| path.contains("/attr/")) && may_write(call) {
+        crate::thread::diverge(call.fiber, call.name());
+    }
+    let (fd, thread) = match thread_path(call, path.as_deref()) {
+        Some((id, "/comm")) => (open_name(call, id)?, Some(id)),
         Some((id, rest)) if registry::is_virtual(id) || id == call.fiber.id() => {
-            (on_kernel_thread(call, id, &rest)?, None)
+            (on_kernel_thread(call, id, rest)?, None)
         }
         _ => (call.forward()?, None),
     };

@@ -107,7 +107,7 @@ pub const ROWS: &[Row] = rows! {
     Emulated FD [pidfd_send_signal] signal::to_process, "";
     Emulated NO_FD [setuid setgid setreuid setregid setresuid setresgid setgroups] privilege::set_ids, "Repeated on every kernel thread. Binds if made through `syscall`.";
     Emulated NO_FD [socket socketpair pipe pipe2 eventfd eventfd2 timerfd_create epoll_create epoll_create1 inotify_init inotify_init1] descriptor::create, "";
-    Emulated NO_FD [open openat openat2 creat] proc_files::open, "A fiber's `comm` under `/proc` is its name. Its other files there bind it.";
+    Emulated NO_FD [open openat openat2 creat] proc_files::open, "A fiber's `comm` under `/proc` is its name. Its other files there bind it. Later threads inherit a label that is written under `attr`.";
     Emulated NO_FD [stat lstat access readlink chdir] proc_files::inspect, "A fiber's path under `/proc` binds it.";
     Emulated FD [newfstatat statx faccessat faccessat2 readlinkat] proc_files::inspect, "As `stat`.";
     Emulated FD [getdents64] proc_files::list, "`/proc/self/fd` leaves out the runtime's descriptors.";

@@ -27,6 +27,7 @@ pub fn exit(fiber: &'static Fiber, status: usize) -> Result<usize> {
     if fiber.is(Flag::Bound) {
         exit_bound(fiber, status)
     }
+    // The count is of no more use, and carries the status to `after_exit`.
     fiber.streak.set(status as u32);
     scheduler::exit(fiber, after_exit)
 }

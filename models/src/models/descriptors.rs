@@ -1,7 +1,6 @@
 //! The blocking loop against a descriptor's events, and against its being closed or replaced.
 
 use super::{explore, join, spawn};
-use crate::blocking::{Descriptor, Transfer};
 use crate::context::{CONTEXTS, Event, FdContext};
 use crate::fiber::Fiber;
 use crate::lifecycle::{self, Epoch};
@@ -11,6 +10,7 @@ use crate::sync::Alone;
 use crate::sys::own_fd::HIDDEN;
 use crate::sys::{Errno, Result};
 use crate::{CANNOT_PARK, Kind};
+use crate::{blocking::Transfer, descriptor::Descriptor};
 
 const FD: i32 = 0;
 /// The socket that `FD` names at first, and the one that takes its number.
