@@ -146,3 +146,12 @@ static void *open_use_close(void *unused) {
 }
 
 TEST(threads_race_to_reuse_numbers) { join_all(spawn_all(8, open_use_close), 8); }
+
+TEST(a_blocked_unix_writer_gets_the_reset_and_the_next_gets_epipe) {
+    Pair full = unix_pair(SOCK_STREAM);
+    fill(full.out);
+    Blocked *writer = BLOCK(send, full.out, buffer, 1, MSG_NOSIGNAL);
+    MUST(close(full.in));
+    CHECK_EQ(finish(writer), -ECONNRESET);
+    CHECK_ERRNO(send(full.out, buffer, 1, MSG_NOSIGNAL), EPIPE);
+}

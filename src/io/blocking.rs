@@ -1,6 +1,7 @@
 //! The blocking loop: try, `add_event`, park, retry.
 
 use super::context::{Event, FAILURE, FdContext};
+use super::kind::socket_option;
 use super::waiter::{RECHECK, Waiter};
 use super::{CANNOT_PARK, Descriptor, Kind};
 use crate::signal;
@@ -44,6 +45,9 @@ impl Descriptor {
         transfer: Transfer,
         mut attempt: impl FnMut(i32, usize) -> Result<usize>,
     ) -> Result<usize> {
+        if self.facts.owes_reset && core::mem::take(&mut self.context.state.lock().facts.owes_reset) {
+            return Err(Errno::ECONNRESET);
+        }
         let Transfer { event, wanted, capacity, .. } = transfer;
         let waiter = Waiter::new(
             self.fiber,
@@ -53,7 +57,13 @@ impl Descriptor {
         );
         let is_tcp_read = capacity.is_some() && self.kind() == Kind::Tcp;
         let mut attempt = |fd, context: &FdContext, done| {
-            let result = attempt(fd, done);
+            let goes_on = done > 0 && self.kind() == Kind::Tcp;
+            let result =
+                goes_on.then(|| spare_the_error(fd, event)).flatten().unwrap_or_else(|| attempt(fd, done));
+            if goes_on && result == Err(Errno::ECONNRESET) {
+                // It came between the look and the try.
+                context.state.lock().facts.owes_reset = true;
+            }
             match (result, capacity) {
                 (Ok(count @ 1..), Some(capacity)) if is_tcp_read && count < capacity => {
                     waiter.note_drained(context)
@@ -98,12 +108,14 @@ impl Descriptor {
         loop {
             let stop = if must_wait { self.park(&waiter, event, deadline) } else { None };
             // Even a wait that was stopped ends with a try, since its event may only have been on its way.
-            let result = waiter.retry(|fd, context, fired| match attempt_after(fd, event, fired, done) {
-                Some(result) => result,
-                None => match attempt(fd, context, done) {
+            let result = waiter.retry(|fd, context, fired| {
+                if event == Event::Write && self.kind() == Kind::Stream && fired != 0 {
+                    take_error(fd)?;
+                }
+                match attempt(fd, context, done) {
                     Err(Errno::EAGAIN) if self.is_shut_datagram(event, fired) => Err(CANNOT_PARK),
                     result => result,
-                },
+                }
             });
             must_wait = result == Err(Errno::EAGAIN);
             let stop = match result {
@@ -201,15 +213,27 @@ fn is_shut_for_reading(fd: i32) -> bool {
     super::readiness::poll_one(fd, libc::POLLRDHUP) & libc::POLLRDHUP != 0
 }
 
-/// Ends a call that has moved data and then met a reset, since trying would use up the error that
-/// the kernel keeps for the next call.
-#[inline]
-fn attempt_after(fd: i32, event: Event, fired: u32, done: usize) -> Option<Result<usize>> {
-    let has_data = || {
-        event == Event::Read
-            && sys::borrow(fd).is_ok_and(|fd| rustix::io::ioctl_fionread(fd).is_ok_and(|count| count > 0))
-    };
-    (done > 0 && fired & FAILURE == FAILURE && !has_data()).then_some(Ok(0))
+/// TCP keeps a reset for the next call once a call has moved data, but a further try would use
+/// it up. So this answers in place of a try that could meet one.
+#[inline(never)]
+fn spare_the_error(fd: i32, event: Event) -> Option<Result<usize>> {
+    let events = u32::from(super::readiness::poll_one(fd, libc::POLLIN) as u16);
+    let has_data = || sys::borrow(fd).is_ok_and(|fd| rustix::io::ioctl_fionread(fd) != Ok(0));
+    match event {
+        Event::Write => (events & FAILURE == FAILURE).then_some(Ok(0)),
+        Event::Read if has_data() => None,
+        // The end of the stream, an error, or the mark of urgent data.
+        Event::Read if events & (libc::POLLIN | libc::POLLHUP) as u32 != 0 => Some(Ok(0)),
+        Event::Read => Some(Err(Errno::EAGAIN)),
+    }
+}
+
+/// A writer that was waiting on a Unix socket gets its error, where a new call would get `EPIPE`.
+fn take_error(fd: i32) -> Result<()> {
+    match socket_option(fd, libc::SO_ERROR) {
+        Ok(error @ 1..) => Err(Errno::new(error)),
+        _ => Ok(()),
+    }
 }
 
 /// A call that has moved anything reports that, and not what stopped it.

@@ -59,6 +59,8 @@ pub(super) struct Facts {
     /// It is being closed, or must stay out of our pollers. Calls on it are left to the kernel.
     pub is_unwatchable: bool,
     pub had_lasting_event: bool,
+    /// A try took the error that the kernel would have kept for the next call.
+    pub owes_reset: bool,
     /// The sharing epoch in which we saw the file being made, or 0 once it has been duplicated.
     pub private_in: u32,
     /// The fiber that a `ThreadName` stands for.
@@ -84,6 +86,7 @@ impl Facts {
         is_orphan: false,
         is_unwatchable: false,
         had_lasting_event: false,
+        owes_reset: false,
         private_in: 0,
         thread: 0,
         timeouts: [0; 2],
