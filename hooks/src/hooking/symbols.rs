@@ -12,6 +12,17 @@ use crate::host;
 
 const PROGRAM: &CStr = c"/proc/self/exe";
 
+/// If the loader was run as a command, it is the kernel's executable, and the program was its argument.
+fn program() -> &'static CStr {
+    unsafe extern "C" {
+        static program_invocation_name: *const libc::c_char;
+    }
+    // SAFETY: glibc sets the name before any of our code runs, and keeps it.
+    unsafe {
+        if libc::getauxval(libc::AT_BASE) == 0 { CStr::from_ptr(program_invocation_name) } else { PROGRAM }
+    }
+}
+
 /// An address as its object's file knows it.
 pub struct Location {
     path: &'static CStr,
@@ -27,7 +38,7 @@ impl Location {
             let mut segments = object.headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
             if segments.any(|header| offset.wrapping_sub(header.p_vaddr) < header.p_memsz) {
                 found =
-                    Some(Self { path: if object.path.is_empty() { PROGRAM } else { object.path }, offset });
+                    Some(Self { path: if object.path.is_empty() { program() } else { object.path }, offset });
             }
         });
         found
