@@ -78,7 +78,10 @@ fn offer(mut left: SignalSet) {
         {
             let blocked = fiber.signal_mask.load(SeqCst);
             if left & !blocked != 0 {
-                scheduler::interrupt(fiber, attention::PROCESS_SIGNAL);
+                // A kick is a signal too, and makes the signalfd report again. A second one would start a storm.
+                if fiber.gate.attention.load(SeqCst) & attention::PROCESS_SIGNAL == 0 {
+                    scheduler::interrupt(fiber, attention::PROCESS_SIGNAL);
+                }
                 left &= blocked;
             }
         }
