@@ -83,6 +83,7 @@ pub fn count() -> usize {
 }
 
 /// Makes a fiber with a virtual id. Nobody can find it until `prepare` has run.
+#[inline]
 pub fn create(prepare: impl FnOnce(&'static Fiber)) -> Option<&'static Fiber> {
     let registry = &mut *REGISTRY.lock();
     if registry.with_room.is_empty() {

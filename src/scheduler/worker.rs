@@ -84,7 +84,7 @@ impl Worker {
     }
 
     #[inline]
-    pub(super) fn has_backlog(&self) -> bool {
+    pub fn has_backlog(&self) -> bool {
         self.inbox.backlog() != 0
     }
 

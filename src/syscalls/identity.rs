@@ -24,12 +24,19 @@ pub fn rename(fiber: &'static Fiber, name: &[u8]) {
     RENAME_OBSERVER.get().inspect(|observer| observer(fiber));
 }
 
+/// The kernel is told once the fiber is bound, which it is before it takes a robust lock.
+#[inline(always)]
+pub fn keep_robust_list(fiber: &Fiber, address: usize) -> Result<usize> {
+    fiber.robust_list.set(address);
+    Ok(0)
+}
+
 pub fn own(call: &mut Call) -> Result<usize> {
     let (fiber, [address, size, flags, ..]) = (call.fiber, call.arguments);
     match call.name() {
         Sysno::set_robust_list if call.is_raw() => call.pinned().inspect(|_| fiber.robust_list.set(address)),
         Sysno::set_robust_list => {
-            fiber.robust_list.set(address);
+            keep_robust_list(fiber, address)?;
             if call.is_bound() { call.forward() } else { Ok(0) }
         }
         // glibc aborts if it is refused. It asks the kernel for the CPU while the area says that it is not known.

@@ -37,6 +37,9 @@ pub fn serve_quickly(fiber: &'static Fiber, registers: &Registers) -> Option<Res
         libc::SYS_futex => futex::lock_operation(fiber, registers.syscall_arguments()),
         libc::SYS_sched_yield => scheduler::yield_now(fiber).then_some(Ok(0)),
         libc::SYS_rt_sigprocmask => Some(signal::change_mask(fiber, registers.syscall_arguments())),
+        libc::SYS_set_robust_list => {
+            Some(identity::keep_robust_list(fiber, registers.syscall_arguments()[0]))
+        }
         _ => None,
     }
 }

@@ -38,7 +38,10 @@ pub fn clone(call: &mut Call) -> Result<usize> {
         fork(call, &arguments)
     } else if arguments.makes_glibc_thread() && !call.is_raw() {
         thread::consider_roaming(call.fiber);
-        scheduler::spend_budget(call.fiber);
+        // Lets earlier threads run, and free their stacks.
+        if call.fiber.carrier().worker().is_none_or(|worker| worker.has_backlog()) {
+            scheduler::spend_budget(call.fiber);
+        }
         if call.fiber.needs_attention() {
             return Err(Errno::ERESTARTNOINTR);
         }

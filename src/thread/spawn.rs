@@ -89,6 +89,7 @@ impl Birth {
 }
 
 /// Returns the new thread's id. `registers` are the parent's at the call.
+#[inline]
 pub fn spawn(parent: &'static Fiber, registers: &Registers, arguments: &CloneArguments) -> Result<usize> {
     let birth = Birth::of(parent);
     let placement = birth.map(|birth| birth.placement).unwrap_or_default();
