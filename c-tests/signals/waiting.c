@@ -86,8 +86,10 @@ static void check_signal_thread(Routine waiter) {
     block(SIGUSR1);
     void *fd = AS_POINTER(MUST(signalfd(-1, ONLY(SIGUSR1), 0)));
     pthread_t thread = spawn(waiter, fd);
-    signal_from_child(SIGUSR1);
+    pid_t sender = signal_from_child(SIGUSR1);
     CHECK_EQ(join(thread), SIGUSR1);
+    // A SIGCHLD that came while pthread_create blocks signals would interrupt the next waiter.
+    CHECK_EQ(wait_for(sender), 0);
     thread = spawn(waiter, fd);
     signal_when_blocked((void *)thread);
     CHECK_EQ(join(thread), SIGUSR1);
