@@ -5,13 +5,18 @@
 #   glibc-matrix.sh sites VERSION...   fetch, and check the planned patches against objdump
 #   glibc-matrix.sh test VERSION...    all that, then build and run the c-tests natively and preloaded
 #
-# Needs micromamba, and apt for the version that comes from Debian. The system's libc is never touched.
+# Needs micromamba, and apt for the versions that come from Debian. The system's libc is never touched.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# shellcheck source=scripts/debian.sh
+source scripts/debian.sh
 
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/eastio-glibc
 readonly TOOLCHAIN=$CACHE/toolchain
 readonly OLDEST=2.28
+# Where each version comes from: conda-forge, a Debian release, or Debian's source package.
+declare -rA ORIGINS=([2.28]=conda [2.31]=bullseye [2.34]=conda [2.36]=bookworm [2.39]=conda [2.41]=trixie
+    [2.42]=source [2.43]=sid [2.44]=experimental)
 readonly CONDA_TARGET=x86_64-conda-linux-gnu
 SYSTEM=$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)
 readonly SYSTEM
@@ -28,20 +33,17 @@ conda_create() {
     micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
 }
 
-# debian_unpack DIRECTORY RELEASE PACKAGE: from the system's mirror, with apt's own state left alone.
-debian_unpack() {
-    local state=$1/apt mirror
-    # shellcheck disable=SC2016 # apt expands this, not the shell
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
-    [[ $mirror ]] || die "apt knows no Debian mirror; run apt-get update"
-    mkdir -p "$state/lists/partial"
-    echo "deb $mirror $2 main" >"$state/sources.list"
-    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-
-        -o "Dir::State::Lists=$state/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$state")
-    "${apt[@]}" update
-    (cd "$state" && "${apt[@]}" download "$3")
-    dpkg-deb --extract "$state/$3"_*.deb "$1"
-    rm -rf "$state"
+# For a version that Debian keeps only as source. Takes a few minutes, and needs bison and gawk.
+build_from_source() {
+    local version=$1 home=$2 release
+    release=$(debian apt-cache showsrc glibc | sed -n "s/^Version: \($version-.*\)/\1/p" | sort -V | tail -n 1)
+    [[ $release ]] || die "Debian no longer has the source of glibc $version"
+    debian apt-get source --download-only "glibc=$release"
+    tar -C "$debian_state" -xf "$debian_state"/glibc_*.orig.tar.xz
+    mkdir -p "$debian_state/build"
+    (cd "$debian_state/build" && "../glibc-$version/configure" --prefix=/usr --disable-werror --enable-cet CXX=false &&
+        make --jobs="$(nproc)" && make install "DESTDIR=$home/root") >"$home/build.log" 2>&1 ||
+        die "cannot build glibc $version; see $home/build.log"
 }
 
 # The link is made last, so that an interrupted fetch is done again.
@@ -49,18 +51,15 @@ fetch() {
     local home=$CACHE/$1 libraries
     [[ -e $home/lib ]] && return
     echo "fetching glibc $1"
-    mkdir -p "$CACHE"
-    case $1 in
-    2.28 | 2.34 | 2.39)
-        conda_create "$home/root" "sysroot_linux-64=$1"
-        libraries=root/$CONDA_TARGET/sysroot/lib64
-        ;;
-    2.36 | 2.41)
-        debian_unpack "$home/root" "$([[ $1 == 2.36 ]] && echo bookworm || echo trixie)" libc6
-        libraries=$(cd "$home" && dirname "$(find root -name libc.so.6)")
-        ;;
-    *) die "unknown version '$1'; choose from 2.28 2.34 2.36 2.39 2.41" ;;
+    rm -rf "$home" && mkdir -p "$home"
+    case ${ORIGINS[$1]:-} in
+    '') die "unknown version '$1'; choose from $(printf '%s\n' "${!ORIGINS[@]}" | sort -V | xargs)" ;;
+    conda) conda_create "$home/root" "sysroot_linux-64=$1" ;;
+    source) debian_open "$home/apt" sid && build_from_source "$1" "$home" && debian_close ;;
+    *) debian_open "$home/apt" "${ORIGINS[$1]}" && debian_unpack libc6 "$home/root" && debian_close ;;
     esac
+    libraries=$(cd "$home" && dirname "$(find root -name libc.so.6 | sed -n 1p)")
+    grep -aq "release version $1\b" "$home/$libraries/libc.so.6" || die "${ORIGINS[$1]} no longer has glibc $1"
     ln -s "$libraries" "$home/lib"
 }
 

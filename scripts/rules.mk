@@ -1,8 +1,9 @@
 # Checks against outside programs. They need Python and a Debian system, and install what they lack.
-GLIBC ?= 2.28 2.34 2.36 2.39 2.41
+GLIBC ?= 2.28 2.31 2.34 2.36 2.39 2.41 2.42 2.43
+KERNELS ?= 5.10 6.1 6.12
 ROUNDS ?= 3
 
-.PHONY: test-servers conformance test-glibc test-symbols docs
+.PHONY: test-servers conformance test-glibc test-kernels test-symbols docs
 
 # make test-servers [SERVERS="mariadb java"] [WORKERS="1 4"]
 test-servers: $(LIB)
@@ -16,6 +17,11 @@ conformance: $(LIB)
 # make test-glibc [GLIBC="2.28 2.41"]
 test-glibc:
 	@scripts/glibc-matrix.sh test $(GLIBC)
+
+# make test-kernels [KERNELS=5.10] [ONLY=signals/]
+test-kernels: $(LIB)
+	@$(MAKE) --no-print-directory -j"$$(nproc)" c-tests
+	@scripts/kernel-matrix.sh $(LIB) $(BUILD) '$(KERNELS)' $(ONLY)
 
 test-symbols: $(LIB)
 	@scripts/check-symbols.sh $(LIB)
