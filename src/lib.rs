@@ -17,6 +17,8 @@ pub mod sync;
 
 pub mod sys;
 
+pub mod glibc;
+
 pub mod fiber;
 
 pub mod timer;

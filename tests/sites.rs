@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use eastio::gate::Object;
+use eastio::arch::site::Landmarks;
+use eastio::gate::{Object, Survey};
 use eastio::syscalls::table;
 use libc::{Elf64_Ehdr, Elf64_Phdr, PT_LOAD};
 
@@ -32,9 +33,9 @@ fn planned(path: &Path) -> Vec<(usize, Range<usize>)> {
         image.extend(&file[segment.p_offset as usize..][..segment.p_filesz as usize]);
     }
     let (base, path) = (image.as_ptr() as usize, CString::new(path.as_os_str().as_bytes()).unwrap());
-    let sites = Object { path: &path, base, headers: &headers }
-        .sites(None)
-        .unwrap_or_else(|refusal| panic!("{refusal}"));
+    // SAFETY: the image holds every segment, and outlives the object.
+    let object = unsafe { Object::new(&path, base, &headers) };
+    let sites = Survey::of(&object).sites(Landmarks::default()).unwrap_or_else(|refusal| panic!("{refusal}"));
     sites.iter().map(|site| (site.address - base, site.moved.start - base..site.moved.end - base)).collect()
 }
 

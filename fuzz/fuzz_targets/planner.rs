@@ -3,7 +3,7 @@
 #![no_main]
 
 use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction};
-use runtime::arch::site::{self, STUB_SIZE, Site};
+use runtime::arch::site::{self, Landmarks, STUB_SIZE, Site};
 
 const AT: usize = 0x7000_0000_0000;
 const STUB: usize = AT + (1 << 20);
@@ -18,7 +18,7 @@ fn decode(code: &[u8], address: usize) -> Vec<Instruction> {
 fn check(site: &Site, code: &[u8], function: &[Instruction]) {
     let (start, end) = (site.moved.start as u64, site.moved.end as u64);
     let bytes = &code[site.moved.start - AT..site.moved.end - AT];
-    assert!(site.jump(STUB).unwrap().len() <= bytes.len(), "the jump does not fit");
+    assert!(site::jump(site.moved.start, STUB).unwrap().len() <= bytes.len(), "the jump does not fit");
     assert!(
         function.iter().all(|one| !(start + 1..end).contains(&one.near_branch_target())),
         "a branch lands inside"
@@ -48,7 +48,7 @@ fn check(site: &Site, code: &[u8], function: &[Instruction]) {
 }
 
 libfuzzer_sys::fuzz_target!(|code: &[u8]| {
-    let Ok(sites) = site::plan(code, AT, Some(AT), |number| number % 2 == 0) else { return };
+    let Ok(sites) = site::plan(code, AT, Landmarks { raw_call: AT, outsider: Some(AT) }, |number| number % 2 == 0) else { return };
     assert!(sites.is_sorted_by(|one, next| one.moved.end <= next.moved.start), "two sites overlap");
     let function = decode(code, AT);
     sites.iter().for_each(|site| check(site, code, &function));

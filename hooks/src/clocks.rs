@@ -2,7 +2,7 @@
 
 use libc::{c_int, c_long, clockid_t, timespec};
 
-use crate::next::interpose;
+use crate::detour::detours;
 
 #[inline]
 fn read(call: c_long, clock: clockid_t, time: *mut timespec, next: impl FnOnce() -> c_int) -> c_int {
@@ -13,7 +13,7 @@ fn read(call: c_long, clock: clockid_t, time: *mut timespec, next: impl FnOnce()
     unsafe { libc::syscall(call, c_long::from(clock), time) as c_int }
 }
 
-interpose! {
+detours! {
     fn clock_gettime(clock: clockid_t, time: *mut timespec) |next| read(libc::SYS_clock_gettime, clock, time, next);
     fn clock_getres(clock: clockid_t, time: *mut timespec) |next| read(libc::SYS_clock_getres, clock, time, next);
 }

@@ -4,23 +4,10 @@ use std::ffi::CStr;
 
 use libc::{c_int, c_void, dl_phdr_info};
 use runtime::gate::Object;
+use runtime::glibc;
 
-/// The objects whose system calls go through the gate.
-const GLIBC: [&str; 5] = ["libc.so.", "ld-linux-x86-64.so.", "libpthread.so.", "librt.so.", "libanl.so."];
 /// These keep per-thread state of their own, or watch system calls themselves.
-const SANITIZERS: [&CStr; 5] =
-    [c"__asan_init", c"__tsan_init", c"__msan_init", c"__lsan_init", c"__hwasan_init"];
-
-pub fn symbol(name: &CStr) -> Option<usize> {
-    // SAFETY: the name ends in NUL. A failed look-up leaves an error that is not the program's.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) as usize;
-        if address == 0 {
-            libc::dlerror();
-        }
-        (address != 0).then_some(address)
-    }
-}
+const SANITIZERS: [&str; 5] = ["__asan_init", "__tsan_init", "__msan_init", "__lsan_init", "__hwasan_init"];
 
 /// Calls `visit` with each loaded object, which stays loaded meanwhile.
 pub fn each_object(mut visit: impl FnMut(Object<'static>)) {
@@ -28,8 +15,7 @@ pub fn each_object(mut visit: impl FnMut(Object<'static>)) {
         // SAFETY: the loader describes a loaded object, and `visit` is the closure below.
         unsafe {
             let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            let object =
-                Object { path: CStr::from_ptr((*info).dlpi_name), base: (*info).dlpi_addr as usize, headers };
+            let object = Object::new(CStr::from_ptr((*info).dlpi_name), (*info).dlpi_addr as usize, headers);
             (*visit.cast::<&mut dyn FnMut(Object<'static>)>())(object);
         }
         0
@@ -52,42 +38,42 @@ pub fn load_count() -> u64 {
     count
 }
 
-pub fn file_name<'a>(object: &Object<'a>) -> &'a [u8] {
-    object.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
-}
-
+/// In the order of `glibc::FILES`.
 pub fn glibc_objects() -> Vec<Object<'static>> {
+    let rank = |object: &Object| {
+        let name = object.path.to_bytes().rsplit(|&byte| byte == b'/').next()?;
+        glibc::FILES.iter().position(|prefix| name.starts_with(prefix.as_bytes()))
+    };
     let mut objects = Vec::new();
-    each_object(|object| {
-        let name = file_name(&object);
-        // Before 2.34 the loader can be started by its real name.
-        if GLIBC.iter().any(|prefix| name.starts_with(prefix.as_bytes())) || name.starts_with(b"ld-2.") {
-            objects.push(object);
-        }
-    });
+    each_object(|object| objects.extend(rank(&object).map(|_| object)));
+    objects.sort_unstable_by_key(rank);
     objects
 }
 
-pub fn has_sanitizer() -> bool {
-    SANITIZERS.into_iter().any(|name| symbol(name).is_some())
-}
-
-/// Go's runtime makes its system calls itself, and relies on the kernel thread that it is on.
-pub fn has_go_runtime() -> bool {
-    const GO_NOTE_NAME: &[u8] = b"\x04\0\0\0Go\0\0";
+fn any_object(test: impl Fn(&Object) -> bool) -> bool {
     let mut is_found = false;
-    each_object(|object| {
-        let mut notes = object
-            .headers
-            .iter()
-            .filter(|header| header.p_type == libc::PT_NOTE)
-            .map(|header| object.memory(header));
-        is_found |= notes.any(|notes| notes.windows(GO_NOTE_NAME.len()).any(|bytes| bytes == GO_NOTE_NAME));
-    });
+    each_object(|object| is_found = is_found || test(&object));
     is_found
 }
 
-pub fn symbol_after_ours(name: &CStr) -> bool {
-    // SAFETY: the name ends in NUL.
-    !unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.is_null()
+pub fn has_sanitizer() -> bool {
+    any_object(|object| SANITIZERS.iter().any(|name| object.symbol(name).is_some()))
+}
+
+/// Go's runtime makes its system calls itself, and relies on the kernel thread that it is on.
+/// Its linker always puts a header among the variables, however the file was built or stripped.
+pub fn has_go_runtime() -> bool {
+    const BUILD_INFO: &[u8] = b"\xff Go buildinf:\x08";
+    const ALIGNMENT: usize = 16;
+    any_object(|object| {
+        let constants = object.segments(libc::PT_GNU_RELRO).next();
+        let constants_end = constants.map_or(0, |(header, _)| header.p_vaddr + header.p_memsz);
+        let mut writable =
+            object.segments(libc::PT_LOAD).filter(|(header, _)| header.p_flags & libc::PF_W != 0);
+        writable.any(|(header, bytes)| {
+            let first = header.p_vaddr.max(constants_end).next_multiple_of(ALIGNMENT as u64) - header.p_vaddr;
+            let (blocks, _) = bytes.get(first as usize..).unwrap_or_default().as_chunks::<ALIGNMENT>();
+            blocks.iter().any(|block| block.starts_with(BUILD_INFO))
+        })
+    })
 }

@@ -2,10 +2,11 @@
 
 mod api;
 mod clocks;
+mod detour;
 mod hooking;
 mod host;
 mod locks;
-mod next;
+mod probes;
 mod settings;
 mod startup;
 mod threads;

@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use once_cell::race::OnceBox;
 use runtime::gate::{self, Host};
-use runtime::log;
 use runtime::sys::log;
+use runtime::{glibc, log};
 
-use crate::host;
 use crate::settings::Settings;
+use crate::{clocks, host, locks, probes};
 
 unsafe extern "C" {
     fn secure_getenv(name: *const libc::c_char) -> *const libc::c_char;
@@ -25,12 +25,7 @@ unsafe extern "C" {
 static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
         settings();
-        crate::locks::resolve();
-        crate::clocks::resolve();
         crate::threads::resolve();
-        crate::threads::resolve_creators();
-        // SAFETY: clears the error of a function that this glibc does not have.
-        unsafe { libc::dlerror() };
     }
     at_load
 };
@@ -82,18 +77,27 @@ fn open_gate(settings: &Settings) -> Result<(), String> {
     } else if host::has_go_runtime() {
         return Err("the program holds a Go runtime".into());
     }
-    if let (Some(offset), Some(size)) = (host::symbol(c"__rseq_offset"), host::symbol(c"__rseq_size")) {
+    let objects = host::glibc_objects();
+    if objects.is_empty() {
+        return Err("glibc is not the C library".into());
+    }
+    let detours: Vec<_> = locks::detours().chain(clocks::detours()).collect();
+    // SAFETY: only reads the auxiliary vector.
+    let host = Host {
+        objects: &objects,
+        detours: &detours,
+        hwcap2: unsafe { libc::getauxval(libc::AT_HWCAP2) } as usize,
+    };
+    if let [Ok(offset), Ok(size)] = glibc::RSEQ_AREA.map(|name| host.address_of(name)) {
         // SAFETY: these are the types of the two constants.
         unsafe { runtime::thread::rseq::configure(*(offset as *const isize), *(size as *const u32)) };
     }
     crate::hooking::start(&settings.rules);
-    let objects = host::glibc_objects().leak();
-    // SAFETY: only reads the auxiliary vector.
-    let hwcap2 = unsafe { libc::getauxval(libc::AT_HWCAP2) } as usize;
-    if objects.is_empty() {
-        return Err("glibc is not the C library".into());
-    }
-    gate::open(&Host { objects, fatal_error: host::symbol(c"__libc_fatal"), hwcap2 })
+    // Another library's wrapper should not see a thread that the program did not ask for.
+    let create = host.address_of("pthread_create").map_err(|fact| gate::Refusal::from(fact).to_string())?;
+    // SAFETY: this is its type.
+    let create = unsafe { std::mem::transmute::<usize, probes::Create>(create) };
+    gate::open(&host, || probes::create_thread(create), probes::check_locks)
         .map_err(|refusal| refusal.to_string())?;
     settings.stack_size.into_iter().for_each(set_default_stack_size);
     Ok(())

@@ -2,15 +2,14 @@
 
 use std::ptr::null;
 
-use libc::{c_int, c_void, pthread_attr_t, pthread_t, sigevent};
+use libc::{c_int, c_void, pthread_attr_t, pthread_t};
 use redhook::{hook, real};
 use runtime::arch::PAGE;
 use runtime::fiber::Fiber;
 use runtime::thread::{Birth, Placement};
 
-use crate::hooking;
-use crate::next::interpose;
 use crate::startup::switch_on;
+use crate::{hooking, host};
 
 fn guard_size(attributes: *const pthread_attr_t) -> usize {
     let mut size = PAGE;
@@ -66,34 +65,20 @@ hook! {
     }
 }
 
-pub fn resolve_creators() {
-    let _ =
-        (real!(pthread_create), crate::host::symbol_after_ours(c"thrd_create").then(|| real!(thrd_create)));
+// glibc's `pthread_create` calls this function of the loader's before its `clone`, and with no lock held.
+// So it is also reached by the threads that pass neither hook above, such as those of timers and AIO.
+hook! {
+    unsafe fn _dl_allocate_tls(descriptor: usize) -> usize => allocate_tls {
+        switch_on();
+        // SAFETY: the caller's argument.
+        unsafe { real!(_dl_allocate_tls)(descriptor) }
+    }
 }
 
-/// For a call in which glibc may make a thread of its own, without passing `pthread_create`'s hook.
-fn switched_on(next: impl FnOnce() -> c_int) -> c_int {
-    switch_on();
-    next()
-}
-
-fn notifying(event: *const sigevent, next: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: glibc is about to read the same field.
-    let starts_thread =
-        unsafe { event.as_ref() }.is_some_and(|event| event.sigev_notify == libc::SIGEV_THREAD);
-    if starts_thread { switched_on(next) } else { next() }
-}
-
-interpose! {
-    fn timer_create @ c"GLIBC_2.3.3" (clock: c_int, event: *const sigevent, timer: usize) |next| notifying(event, next);
-    fn mq_notify(queue: c_int, event: *const sigevent) |next| notifying(event, next);
-    fn aio_read(request: usize) |next| switched_on(next);
-    fn aio_read64(request: usize) |next| switched_on(next);
-    fn aio_write(request: usize) |next| switched_on(next);
-    fn aio_write64(request: usize) |next| switched_on(next);
-    fn aio_fsync(operation: c_int, request: usize) |next| switched_on(next);
-    fn aio_fsync64(operation: c_int, request: usize) |next| switched_on(next);
-    fn lio_listio @ c"GLIBC_2.4" (mode: c_int, requests: usize, count: c_int, event: usize) |next| switched_on(next);
-    fn lio_listio64 @ c"GLIBC_2.4" (mode: c_int, requests: usize, count: c_int, event: usize) |next| switched_on(next);
-    fn getaddrinfo_a(mode: c_int, requests: usize, count: c_int, event: usize) |next| switched_on(next);
+/// A look-up takes the loader's lock, which could deadlock once there are threads.
+pub fn resolve() {
+    let _ = (real!(pthread_create), real!(thrd_create));
+    if host::glibc_objects().iter().any(|object| object.symbol("_dl_allocate_tls").is_some()) {
+        let _ = real!(_dl_allocate_tls);
+    }
 }

@@ -30,6 +30,7 @@ macro_rules! address_of {
     }};
 }
 
+pub mod clone;
 pub mod errno;
 pub mod float;
 pub mod gate;

@@ -56,6 +56,14 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
+/// Asks for a thread's stack canary, and the first of its thread-local variables.
+#[inline]
+pub fn prefetch_locals(thread_pointer: usize) {
+    for line in 0..4 {
+        super::prefetch(thread_pointer.wrapping_sub(line * super::CACHE_LINE));
+    }
+}
+
 /// # Safety
 /// `can_set_thread_pointer` holds, and the caller uses no thread-local storage.
 #[inline]

@@ -70,10 +70,8 @@ impl Fiber {
     pub fn prefetch_stack(&self) {
         let frame = self.frame.load(Relaxed);
         (-9..12).for_each(|line| arch::prefetch(frame.wrapping_add_signed(line * CACHE_LINE as isize)));
-        // The canary, the word of glibc's that every blocking call changes, and the thread-local variables.
-        [0, 0x308, -64, -128, -192]
-            .into_iter()
-            .for_each(|offset| arch::prefetch(self.thread_pointer().wrapping_add_signed(offset)));
+        arch::prefetch(crate::glibc::cancellation_word(self.thread_pointer()));
+        arch::thread::prefetch_locals(self.thread_pointer());
     }
 
     pub fn is_launched(&self) -> bool {

@@ -107,6 +107,9 @@ fn end_vfork(fiber: &Fiber) {
 }
 
 extern "C" fn foreign(frame: &mut Frame, parent: Option<&'static Header>) {
+    if super::rehearsal::intercepts(frame) {
+        return;
+    }
     if let Some(parent) = parent.map(Fiber::from_header).filter(|parent| parent.clear(Flag::ChildNeedsMask)) {
         signals::set_mask(parent.signal_mask.load(Relaxed));
     }

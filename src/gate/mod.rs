@@ -1,17 +1,21 @@
 //! The gate: every `syscall` instruction of glibc's that matters is redirected to `dispatch`.
 
 mod dispatch;
+mod object;
 mod patch;
+mod rehearsal;
 mod survey;
 
 use core::fmt::{self, Display, Formatter};
 use core::sync::atomic::compiler_fence;
 
-pub use survey::Object;
+pub use object::Object;
+pub use survey::Survey;
 
 use crate::fiber::{Fiber, Flag, registry};
+use crate::glibc::Fact;
 use crate::scheduler::roaming;
-use crate::sync::{Relaxed, SeqCst};
+use crate::sync::{AtomicUsize, Relaxed, SeqCst};
 use crate::sys::signals::{self, ALL};
 use crate::sys::{self, Errno, Sysno, clock, syscall};
 use crate::{arch, signal};
@@ -26,6 +30,7 @@ pub enum Refusal {
     NoRoom(alloc::string::String, usize),
     Modified(alloc::string::String, usize),
     OutOfReach,
+    UnknownGlibc(Fact),
     Forbidden(Errno),
     Resources(Errno),
 }
@@ -38,7 +43,7 @@ impl Display for Refusal {
             Self::OtherThreads => write!(formatter, "other threads are already running"),
             Self::NoUnwindTable(object) => write!(formatter, "{object} has no readable unwind table"),
             Self::NoRoom(object, offset) => {
-                write!(formatter, "no room to patch the system call at {object}+{offset:#x}")
+                write!(formatter, "no room for a patch at {object}+{offset:#x}")
             }
             Self::Modified(object, offset) => {
                 write!(formatter, "a breakpoint or another patch is at {object}+{offset:#x}")
@@ -46,24 +51,49 @@ impl Display for Refusal {
             Self::OutOfReach => {
                 write!(formatter, "glibc's system calls are too many, or too far from the library")
             }
+            Self::UnknownGlibc(fact) => write!(formatter, "this glibc differs from the known ones in {fact}"),
             Self::Forbidden(error) => write!(formatter, "the system forbids changing code: {error}"),
             Self::Resources(error) => write!(formatter, "cannot set up the main thread: {error}"),
         }
     }
 }
 
+impl From<Fact> for Refusal {
+    fn from(fact: Fact) -> Self {
+        Self::UnknownGlibc(fact)
+    }
+}
+
+/// A function of glibc's whose callers are to reach `hook`.
+pub struct Detour {
+    pub name: &'static str,
+    pub hook: usize,
+    /// Is given the address at which glibc's function can still be called.
+    pub original: &'static AtomicUsize,
+}
+
 /// What only libc can tell about the process.
 pub struct Host<'a> {
-    /// libc, the loader, and libpthread and librt where they are separate.
+    /// Those of `glibc::FILES` that are loaded, in that order.
     pub objects: &'a [Object<'a>],
-
-    /// The address of `__libc_fatal`, which glibc's locks call if a futex fails.
-    pub fatal_error: Option<usize>,
+    pub detours: &'a [Detour],
     pub hwcap2: usize,
 }
 
+impl Host<'_> {
+    pub fn address_of(&self, name: &'static str) -> Result<usize, Fact> {
+        self.objects.iter().find_map(|object| Some(object.symbol(name)?.start)).ok_or(Fact::Exports(name))
+    }
+}
+
 /// Redirects glibc's system calls, and makes the caller the first fiber. Changes nothing if it refuses.
-pub fn open(host: &Host) -> Result<(), Refusal> {
+///
+/// First `create_thread` must call glibc's `pthread_create`, which will fail, and then `check` may refuse.
+pub fn open(
+    host: &Host,
+    create_thread: impl FnOnce(),
+    check: impl FnOnce() -> Result<(), Fact>,
+) -> Result<(), Refusal> {
     clock::calibrate();
     if !arch::thread::can_set_thread_pointer(host.hwcap2) || !arch::float::detect() {
         return Err(Refusal::Processor);
@@ -73,8 +103,14 @@ pub fn open(host: &Host) -> Result<(), Refusal> {
         return Err(Refusal::OtherThreads);
     }
     let plan = patch::Plan::new(host, arch::gate::open(dispatch::HANDLERS))?;
-    let mask = signals::set_mask(ALL);
-    let opened = plan.apply(|| adopt_main(mask).map_err(Refusal::Resources));
+    let mut mask = signals::set_mask(ALL);
+    let opened = plan.apply(|| {
+        let rehearsed = rehearsal::run(create_thread);
+        // glibc unblocks its own signals at its first thread, and does not do so again.
+        mask &= signals::set_mask(ALL);
+        rehearsed.and_then(|()| check())?;
+        adopt_main(mask).map_err(Refusal::Resources)
+    });
     if opened.is_ok() {
         clock::calibrate();
         // Gives the kernel thread its mask, on the way out.

@@ -1,28 +1,18 @@
 //! Finds the sites of one loaded object. Only functions that hold the right two bytes are decoded.
 
-use alloc::string::{String, ToString};
 use alloc::vec::Vec;
-use core::ffi::CStr;
 use core::ops::Range;
 
 use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
-use libc::{Elf64_Phdr, PF_X, PT_GNU_EH_FRAME, PT_LOAD};
+use libc::{PF_X, PT_GNU_EH_FRAME, PT_LOAD};
 use rustix::fs::{Mode, OFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 
-use super::Refusal;
+use super::{Object, Refusal};
 use crate::arch::PAGE;
-use crate::arch::site::{self, NoRoom, SYSCALL, Site};
-use crate::fiber::Printable;
+use crate::arch::site::{self, BREAKPOINT, Entry, Landmarks, NoRoom, SYSCALL, Site};
 use crate::sys::memory;
 use crate::syscalls::table;
-
-/// A shared object as the loader reports it. It must stay loaded.
-pub struct Object<'a> {
-    pub path: &'a CStr,
-    pub base: usize,
-    pub headers: &'a [Elf64_Phdr],
-}
 
 /// The object's file, mapped.
 struct File(&'static [u8]);
@@ -40,12 +30,7 @@ impl File {
             core::slice::from_raw_parts(address.cast(), size)
         });
         // The first page has the headers and the build id.
-        let first = object
-            .headers
-            .iter()
-            .find(|header| header.p_type == PT_LOAD)
-            .filter(|header| header.p_offset == 0)?;
-        let loaded = object.memory(first);
+        let (_, loaded) = object.segments(PT_LOAD).next().filter(|(header, _)| header.p_offset == 0)?;
         let start = &loaded[..loaded.len().min(PAGE)];
         mapped.0.starts_with(start).then_some(mapped)
     }
@@ -58,36 +43,63 @@ impl Drop for File {
     }
 }
 
-impl Object<'_> {
-    fn name(&self) -> String {
-        Printable(self.path.to_bytes()).to_string()
+/// An executable segment.
+struct Code<'a> {
+    loaded: &'a [u8],
+    /// From the file if it can be had, since a breakpoint may hide a `syscall` in memory.
+    original: &'a [u8],
+}
+
+impl Code<'_> {
+    fn address(&self) -> usize {
+        self.loaded.as_ptr() as usize
     }
 
-    pub fn memory(&self, header: &Elf64_Phdr) -> &'static [u8] {
-        // SAFETY: the loader mapped this segment, and it stays mapped.
-        unsafe {
-            core::slice::from_raw_parts(
-                (self.base + header.p_vaddr as usize) as *const u8,
-                header.p_filesz as usize,
-            )
-        }
+    fn is_intact(&self, addresses: &Range<usize>) -> bool {
+        let offsets = addresses.start - self.address()..addresses.end - self.address();
+        self.loaded[offsets.start] != BREAKPOINT && self.loaded[offsets.clone()] == self.original[offsets]
+    }
+}
+
+pub struct Survey<'a> {
+    pub object: &'a Object<'a>,
+    file: Option<File>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn of(object: &'a Object) -> Self {
+        Self { object, file: File::of(object) }
     }
 
-    fn code_headers(&self) -> impl Iterator<Item = &Elf64_Phdr> {
-        self.headers.iter().filter(|header| header.p_type == PT_LOAD && header.p_flags & PF_X != 0)
+    fn code(&self) -> impl Iterator<Item = Code<'_>> {
+        self.object.segments(PT_LOAD).filter(|(header, _)| header.p_flags & PF_X != 0).map(
+            |(header, loaded)| {
+                let in_file = self
+                    .file
+                    .as_ref()
+                    .and_then(|file| file.0.get(header.p_offset as usize..)?.get(..loaded.len()));
+                Code { loaded, original: in_file.unwrap_or(loaded) }
+            },
+        )
     }
 
-    /// The pages that hold code.
     pub(super) fn code_pages(&self) -> impl Iterator<Item = Range<usize>> {
-        let pages = |code: &[u8]| {
-            code.as_ptr() as usize & !(PAGE - 1)..(code.as_ptr() as usize + code.len()).next_multiple_of(PAGE)
-        };
-        self.code_headers().map(move |header| pages(self.memory(header)))
+        self.code().map(|code| {
+            code.address() & !(PAGE - 1)..(code.address() + code.loaded.len()).next_multiple_of(PAGE)
+        })
+    }
+
+    pub(super) fn no_room(&self, address: usize) -> Refusal {
+        Refusal::NoRoom(self.object.name(), address.wrapping_sub(self.object.base))
+    }
+
+    fn modified(&self, address: usize) -> Refusal {
+        Refusal::Modified(self.object.name(), address - self.object.base)
     }
 
     /// Where each function starts, in order, and where the last ends: constants may follow in its segment.
     fn functions(&self) -> Option<Vec<usize>> {
-        let index = self.memory(self.headers.iter().find(|header| header.p_type == PT_GNU_EH_FRAME)?);
+        let (_, index) = self.object.segments(PT_GNU_EH_FRAME).next()?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr() as u64);
         let parsed = EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?;
         let table = parsed.table()?;
@@ -97,9 +109,7 @@ impl Object<'_> {
             starts.push(start.direct().ok()? as usize);
         }
         let frames_at = parsed.eh_frame_ptr().direct().ok()?;
-        let mut segments =
-            self.headers.iter().filter(|header| header.p_type == PT_LOAD).map(|header| self.memory(header));
-        let frames = segments.find_map(|segment| {
+        let frames = self.object.segments(PT_LOAD).find_map(|(_, segment)| {
             segment.get((frames_at as usize).checked_sub(segment.as_ptr() as usize)?..)
         })?;
         let (frames, bases) = (EhFrame::new(frames, LittleEndian), bases.clone().set_eh_frame(frames_at));
@@ -109,19 +119,12 @@ impl Object<'_> {
         Some(starts)
     }
 
-    /// Plans from the file where it can, since a breakpoint may hide a `syscall` in memory.
-    pub fn sites(&self, outsider: Option<usize>) -> Result<Vec<Site>, Refusal> {
-        const BREAKPOINT: u8 = 0xcc;
-        let functions = self.functions().ok_or_else(|| Refusal::NoUnwindTable(self.name()))?;
-        let file = File::of(self);
+    pub fn sites(&self, landmarks: Landmarks) -> Result<Vec<Site>, Refusal> {
+        let functions = self.functions().ok_or_else(|| Refusal::NoUnwindTable(self.object.name()))?;
         let mut sites = Vec::new();
-        for header in self.code_headers() {
-            let loaded = self.memory(header);
-            let in_file =
-                file.as_ref().and_then(|file| file.0.get(header.p_offset as usize..)?.get(..loaded.len()));
-            let (code, address) = (in_file.unwrap_or(loaded), loaded.as_ptr() as usize);
-            let mut planned_to = 0;
-            for found in memchr::memmem::find_iter(code, &SYSCALL) {
+        for code in self.code() {
+            let (address, mut planned_to) = (code.address(), 0);
+            for found in memchr::memmem::find_iter(code.original, &SYSCALL) {
                 let next = functions.partition_point(|&start| start <= address + found);
                 let Some(start) = next
                     .checked_sub(1)
@@ -130,20 +133,30 @@ impl Object<'_> {
                 else {
                     continue;
                 };
-                planned_to = code.len().min(functions[next] - address);
-                let planned = site::plan(&code[start..planned_to], address + start, outsider, |number| {
-                    table::rule(number as usize).is_some()
-                });
-                for site in planned.map_err(|NoRoom(at)| Refusal::NoRoom(self.name(), at - self.base))? {
-                    let moved = site.moved.start - address..site.moved.end - address;
-                    if loaded[moved.clone()] != code[moved.clone()] || loaded[moved.start] == BREAKPOINT {
-                        return Err(Refusal::Modified(self.name(), site.address - self.base));
+                planned_to = code.original.len().min(functions[next] - address);
+                let planned =
+                    site::plan(&code.original[start..planned_to], address + start, landmarks, |number| {
+                        table::rule(number as usize).is_some()
+                    });
+                for site in planned.map_err(|NoRoom(at)| self.no_room(at))? {
+                    if !code.is_intact(&site.moved) {
+                        return Err(self.modified(site.address));
                     }
-
                     sites.push(site);
                 }
             }
         }
         Ok(sites)
+    }
+
+    /// Plans a jump at the start of a function, with a stub at `at`.
+    pub(super) fn entry(&self, function: Range<usize>, at: usize) -> Result<Entry, Refusal> {
+        let planned = self.code().find_map(|code| {
+            let bytes =
+                code.original.get(function.start.checked_sub(code.address())?..)?.get(..function.len())?;
+            Some((site::plan_entry(bytes, function.start, at)?, code))
+        });
+        let (entry, code) = planned.ok_or_else(|| self.no_room(function.start))?;
+        if code.is_intact(&entry.moved) { Ok(entry) } else { Err(self.modified(function.start)) }
     }
 }

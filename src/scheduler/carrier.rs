@@ -16,6 +16,7 @@ use crate::arch::float::Environment;
 use crate::arch::signal_frame::{AltStack, SignalInfo};
 use crate::arch::{self, PAGE};
 use crate::fiber::{Fiber, Flag, Suspend};
+use crate::glibc::DESCRIPTOR_SIZE;
 use crate::sync::{Alone, AtomicI32, AtomicRef, AtomicU32, AtomicU64, Mutex, Relaxed};
 use crate::sys::signals::{self, ALL, FAULTS, KICK, SignalSet, bit};
 use crate::sys::{self, Result, memory};
@@ -27,8 +28,6 @@ const STACK_SIZE: usize = 64 << 10;
 /// Odd enough to tell our signal stacks from any that a foreign thread has.
 const SIGNAL_STACK_SIZE: usize = (64 << 10) + 0x2c0;
 const CARRIER_OFFSET: usize = PAGE + STACK_SIZE + SIGNAL_STACK_SIZE;
-/// A debugger reads all of glibc's thread descriptor, and finds no thread's variables if it cannot.
-const DESCRIPTOR_SIZE: usize = 3 << 10;
 const MAPPING_SIZE: usize = CARRIER_OFFSET.next_multiple_of(PAGE) + PAGE;
 
 /// By thread id. Held while one is made, so that a change of credentials misses none.

@@ -92,6 +92,10 @@ fn exchange_with_kernel(signal: i32, new: Option<&Action>) -> Result<Action> {
     Ok(old)
 }
 
+pub fn has_kernel_handler(signal: i32) -> bool {
+    exchange_with_kernel(signal, None).is_ok_and(|action| action.has_handler())
+}
+
 /// Puts the trampoline in front of the handlers that the program has already set.
 pub(super) fn take_over() {
     for (signal, slot) in signals::members(!0).zip(ACTIONS.lock().iter_mut()) {

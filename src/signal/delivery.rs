@@ -6,6 +6,7 @@ use super::actions::{self, Action};
 use super::{alt_stack, binding, mask, process};
 use crate::arch::signal_frame::{self, Interrupted, SignalInfo};
 use crate::fiber::{Fiber, Flag, attention};
+use crate::glibc;
 use crate::scheduler::{self, roaming};
 use crate::sync::{Relaxed, SeqCst};
 use crate::sys::signals::{self, ALL, FAULTS, KICK, bit};
@@ -142,7 +143,7 @@ pub(super) fn raise_by_default(fiber: Option<&Fiber>, info: &SignalInfo) {
     let tid = sys::gettid();
     if let Some(fiber) = fiber.filter(|_| STOPS & bit(info.signal) == 0) {
         // A debugger finds a thread's variables in a core file through this word.
-        let _ = user::write_optional(fiber.clear_tid.load(Relaxed), &tid);
+        let _ = user::write(glibc::id_word(fiber.thread_pointer()), &tid);
     }
     actions::step_aside(info.signal);
     if signals::send(tid, info).is_err() {
@@ -153,10 +154,11 @@ pub(super) fn raise_by_default(fiber: Option<&Fiber>, info: &SignalInfo) {
 
 /// Ends or stops the process. Leaves every signal blocked.
 fn act_by_default(fiber: &Fiber, info: &SignalInfo) {
-    let carrier = fiber.carrier();
+    let (carrier, id_word) = (fiber.carrier(), glibc::id_word(fiber.thread_pointer()));
+    let shown_id = user::read::<i32>(id_word);
     raise_by_default(Some(fiber), info);
     carrier.set_mask(ALL & !bit(info.signal));
     carrier.set_mask(ALL);
     // Still alive: the process was stopped, or is an `init`, which the kernel spares.
-    let _ = user::write_optional(fiber.clear_tid.load(Relaxed), &fiber.id());
+    let _ = shown_id.and_then(|id| user::write(id_word, &id));
 }

@@ -3,6 +3,7 @@
 use core::mem::MaybeUninit;
 
 use super::{Errno, Result};
+use crate::arch::clone::CloneArguments;
 use crate::arch::signal_frame::{AltStack, SignalInfo};
 use crate::arch::{PAGE, user_access};
 
@@ -19,7 +20,7 @@ macro_rules! plain {
     )*};
 }
 plain!(u8, i16, u16, i32, u32, i64, u64, usize, AltStack, SignalInfo, rustix::time::Timespec);
-plain!(libc::iovec, libc::msghdr, libc::cmsghdr, libc::pollfd, libc::timeval);
+plain!(libc::iovec, libc::msghdr, libc::cmsghdr, libc::pollfd, libc::timeval, CloneArguments);
 
 // SAFETY: an array has no bytes but those of its elements.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}

@@ -15,7 +15,7 @@ use crate::signal::binding;
 use crate::sync::{AtomicBool, Relaxed};
 use crate::sys::clock::{self, Clock, Deadline};
 use crate::sys::{Errno, Result, Sysno, user};
-use crate::thread::{self, JOIN_KEY_BIT};
+use crate::thread::{self, join};
 
 /// A kernel thread that is no fiber has waited for one of glibc's locks.
 static HAS_FOREIGN_WAITERS: AtomicBool = AtomicBool::new(false);
@@ -42,25 +42,19 @@ pub fn lock_operation(
         {
             Some(futex::wait(fiber, address, ANY_BIT, None, || holds(address, value)).map(|()| 0))
         }
-        JOIN if time_at == 0 && bits as u32 == ANY_BIT && is_join(address, value) => {
+        JOIN if time_at == 0 && bits as u32 == ANY_BIT && join::is_in_table(address) => {
             let result =
-                futex::wait(fiber, address | JOIN_KEY_BIT, ANY_BIT, None, || holds_for_join(address, value));
+                futex::wait(fiber, join::key(address), ANY_BIT, None, || holds_for_join(address, value));
             (result != Err(CANNOT_PARK)).then(|| result.map(|()| 0))
         }
         _ => None,
     }
 }
 
-/// Whether a shared wait is for the end of a fiber, which clears the word without the kernel.
-#[inline(always)]
-fn is_join(address: usize, expected: usize) -> bool {
-    registry::peek(expected as i32).is_some_and(|thread| thread.clear_tid.load(Relaxed) == address)
-}
-
 #[inline(always)]
 fn holds_for_join(address: usize, expected: usize) -> Result<()> {
     // Asked first: a fiber clears its word before it stops being joinable.
-    let is_ours = is_join(address, expected);
+    let is_ours = join::is_in_table(address);
     holds(address, expected).and(if is_ours { Ok(()) } else { Err(CANNOT_PARK) })
 }
 
@@ -83,10 +77,11 @@ pub fn futex(call: &mut Call) -> Result<usize> {
         FUTEX_WAIT_REQUEUE_PI | FUTEX_CMP_REQUEUE_PI => call.pinned(),
         _ if !is_valid => call.forward(),
         FUTEX_WAIT | FUTEX_WAIT_BITSET => wait(call, is_private, command == FUTEX_WAIT_BITSET, bits),
+        FUTEX_WAKE | FUTEX_WAKE_BITSET if !is_private => wake_shared(call, address, value, bits),
         _ if !is_private => call.forward(),
         FUTEX_WAKE | FUTEX_WAKE_BITSET => wake(call, address, value, bits),
         FUTEX_REQUEUE | FUTEX_CMP_REQUEUE if other.is_multiple_of(4) => {
-            requeue(call, command == FUTEX_CMP_REQUEUE)
+            requeue(call, address, other, (command == FUTEX_CMP_REQUEUE).then_some(value3))
         }
         FUTEX_WAKE_OP if other.is_multiple_of(4) => wake_op(call),
         _ => call.forward(),
@@ -99,12 +94,32 @@ fn wait(call: &Call, is_private: bool, is_absolute: bool, bits: u32) -> Result<u
     let clock = if operation as i32 & FUTEX_CLOCK_REALTIME == 0 { Clock::Monotonic } else { Clock::Realtime };
     let deadline = clock::read_timespec(time_at)?
         .map(|time| if is_absolute { Deadline { clock, at: time } } else { Deadline::after(time) });
-    if is_private || is_join(address, expected) {
+    if is_private || join::is_in_table(address) {
         thread::consider_roaming(call.fiber);
     }
-    let key = if is_private { address } else { address | JOIN_KEY_BIT };
+    let key = if is_private { address } else { join::key(address) };
     let check = || if is_private { holds(address, expected) } else { holds_for_join(address, expected) };
-    futex::wait(call.fiber, key, bits, deadline, check).map(|()| 0)
+    match futex::wait(call.fiber, key, bits, deadline, check) {
+        Err(CANNOT_PARK) => wait_in_kernel(call),
+        result => result.map(|()| 0),
+    }
+}
+
+/// For a wait that only the kernel can do.
+pub fn wait_in_kernel(call: &Call) -> Result<usize> {
+    join::waiting_in_kernel(|| call.slow())
+}
+
+/// Only joiners wait in the table for a shared futex.
+fn wake_shared(call: &Call, address: usize, count: usize, bits: u32) -> Result<usize> {
+    let woken = futex::take(join::key(address), wake_count(count), bits);
+    scheduler::wake_all(&woken, Some(call.fiber));
+    match wake_count(count) - woken.len() {
+        0 => Ok(woken.len()),
+        left => Ok(woken.len()
+            + call
+                .at_once(Sysno::futex, [address, FUTEX_WAKE_BITSET as usize, left, 0, 0, bits as usize])?),
+    }
 }
 
 /// Only code outside glibc can have waited in the kernel, and it does not wait for glibc's locks.
@@ -131,12 +146,12 @@ fn wake(call: &Call, address: usize, count: usize, bits: u32) -> Result<usize> {
         + call.at_once(Sysno::futex, [address, operation, count - woken.len(), 0, 0, bits as usize])?)
 }
 
-fn requeue(call: &Call, compares: bool) -> Result<usize> {
-    let [from, _, _, _, to, expected] = call.arguments;
+/// The counts are the third and fourth arguments of both calls that requeue.
+fn requeue(call: &Call, from: usize, to: usize, expected: Option<usize>) -> Result<usize> {
     let (Ok(wakes), Ok(moves)) = (usize::try_from(call.int(2)), usize::try_from(call.int(3))) else {
         return Err(Errno::EINVAL);
     };
-    let check = || if compares { holds(from, expected) } else { Ok(()) };
+    let check = || expected.map_or(Ok(()), |expected| holds(from, expected));
     let (woken, moved) = futex::requeue(from, to, wakes, moves, check)?;
     scheduler::wake_all(&woken, Some(call.fiber));
     let operation = (FUTEX_REQUEUE | FUTEX_PRIVATE_FLAG) as usize;
@@ -185,25 +200,42 @@ fn lock_inheriting(call: &Call) -> Result<usize> {
     call.pinned()
 }
 
-/// The newer call for a wake.
+/// The newer call for a wake. The kernel is first asked to wake nobody, since it may lack the call.
 pub fn futex_wake(call: &mut Call) -> Result<usize> {
-    const PRIVATE_WORD: i32 = 2 | FUTEX_PRIVATE_FLAG;
     let [address, bits, count, ..] = call.arguments;
-    match u32::try_from(bits) {
-        Ok(bits @ 1..) if call.int(3) == PRIVATE_WORD && call.int(2) > 0 && address.is_multiple_of(4) => {
-            wake(call, address, count, bits)
-        }
-        _ => call.forward(),
+    if call.int(2) <= 0 || call.int(3) & FUTEX_PRIVATE_FLAG == 0 {
+        return call.forward();
+    }
+    call.forward_with(2, 0)?;
+    wake(call, address, count, bits as u32)
+}
+
+/// The newer call for a requeue. The kernel is first asked to move nobody, as above.
+pub fn futex_requeue(call: &mut Call) -> Result<usize> {
+    let [pair, flags, ..] = call.arguments;
+    call.forward_as(call.number, [pair, flags, 0, 0, 0, 0])?;
+    let [[expected, from, flags], [_, to, _]] = user::read::<[[usize; 3]; 2]>(pair)?;
+    if flags as i32 & FUTEX_PRIVATE_FLAG == 0 {
+        call.forward()
+    } else {
+        requeue(call, from, to, Some(expected))
     }
 }
 
 /// Lets a kernel thread that is no fiber share locks with fibers. It then makes the call itself.
 pub fn serve_foreign(number: usize, [address, operation, ..]: [usize; 6]) {
-    if number == libc::SYS_futex as usize && operation as i32 & FUTEX_PRIVATE_FLAG != 0 {
-        match operation as i32 & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME) {
-            FUTEX_WAIT | FUTEX_WAIT_BITSET => HAS_FOREIGN_WAITERS.store(true, crate::sync::SeqCst),
-            // A waiter must bear a spurious wake, so waking all is safe.
-            _ => scheduler::wake_all(&futex::take(address, usize::MAX, ANY_BIT), None),
-        }
+    if number != libc::SYS_futex as usize {
+        return;
+    }
+    let is_wait = matches!(
+        operation as i32 & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME),
+        FUTEX_WAIT | FUTEX_WAIT_BITSET
+    );
+    match (is_wait, operation as i32 & FUTEX_PRIVATE_FLAG != 0) {
+        (true, true) => HAS_FOREIGN_WAITERS.store(true, crate::sync::SeqCst),
+        (true, false) => join::note_foreign_waiter(),
+        // A waiter must bear a spurious wake, so waking all is safe.
+        (false, true) => scheduler::wake_all(&futex::take(address, usize::MAX, ANY_BIT), None),
+        (false, false) => {}
     }
 }

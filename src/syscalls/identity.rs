@@ -47,6 +47,9 @@ pub fn own(call: &mut Call) -> Result<usize> {
         Sysno::rseq => Err(Errno::ENOSYS),
         Sysno::set_tid_address => {
             fiber.clear_tid.store(address, Relaxed);
+            if call.is_bound() && fiber.worker().is_none() {
+                call.at_once(Sysno::set_tid_address, call.arguments)?;
+            }
             Ok(fiber.id() as usize)
         }
         _ => Ok(fiber.id() as usize),

@@ -1,18 +1,17 @@
 //! The calls with which glibc makes and frees a thread's stack.
 
-use libc::{MAP_ANONYMOUS, MAP_PRIVATE, MAP_STACK, PROT_EXEC, PROT_NONE, PROT_READ, PROT_WRITE};
+use libc::{PROT_EXEC, PROT_NONE, PROT_READ, PROT_WRITE};
 
 use super::Call;
 use crate::arch::{self, PAGE};
 use crate::fiber::stacks::{self, Shape};
+use crate::glibc::{KEPT_AT_EXIT, STACK_FLAGS};
 use crate::sync::Relaxed;
 use crate::sys::clock::MICROSECOND;
 use crate::sys::memory::{self, MADV_GUARD_INSTALL, MADV_GUARD_REMOVE};
 use crate::sys::{Errno, Result, Sysno};
 use crate::thread::Birth;
 
-/// What glibc leaves untouched below the stack pointer when a thread ends.
-const KEPT_AT_EXIT: usize = 16 << 10;
 /// A thread that used no more CPU time than this cannot have touched many pages.
 const BRIEF_LIFE: u64 = 200 * MICROSECOND;
 
@@ -48,7 +47,7 @@ pub fn map(call: &mut Call) -> Result<usize> {
 fn is_stack_request(call: &Call) -> bool {
     let is_plain =
         call.arguments[0] == 0 && call.arguments[1].is_multiple_of(PAGE) && call.int(2) & PROT_EXEC == 0;
-    is_plain && call.int(3) == MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK && !call.is_raw()
+    is_plain && call.int(3) == STACK_FLAGS && !call.is_raw()
 }
 
 /// A stack from the pool already has the guard that glibc is about to make.

@@ -22,6 +22,7 @@ mod vector;
 pub use call::Call;
 pub use futex::serve_foreign;
 pub use identity::{rename, set_rename_observer};
+pub use process::clone_arguments;
 
 use crate::arch::registers::Registers;
 use crate::fiber::Fiber;

@@ -1,42 +1,37 @@
 //! Making and ending threads and processes.
 
-use libc::{CLONE_VFORK, CLONE_VM, SIGCHLD};
+use libc::{CLONE_VFORK, CLONE_VM};
 
 use super::Call;
+use crate::arch::clone::CloneArguments;
 use crate::fiber::{Flag, attention};
 use crate::io::lifecycle;
 use crate::scheduler;
 use crate::signal::{self, actions, binding, mask};
 use crate::sync::Relaxed;
 use crate::sys::{Errno, Result, Sysno, user};
-use crate::thread::{self, CloneArguments};
+use crate::{glibc, thread};
 
 /// The size of `struct clone_args` in Linux 5.7 and later.
 const CLONE3_WORDS: usize = 11;
 
+/// Any of the calls that make a thread or a process, in the form of `clone3`.
+#[inline]
+pub fn clone_arguments(name: Sysno, arguments: [usize; 6]) -> Result<CloneArguments> {
+    match name {
+        Sysno::clone => Ok(CloneArguments::from_registers(arguments)),
+        Sysno::clone3 if arguments[1] < size_of::<CloneArguments>() => Err(Errno::EINVAL),
+        Sysno::clone3 => user::read(arguments[0]),
+        Sysno::vfork => Ok(CloneArguments { flags: (CLONE_VM | CLONE_VFORK) as usize, ..Default::default() }),
+        _ => Ok(CloneArguments::default()),
+    }
+}
+
 pub fn clone(call: &mut Call) -> Result<usize> {
-    let [flags, stack, parent_tid, child_tid, tls, _] = call.arguments;
-    let arguments = match call.name() {
-        Sysno::fork => CloneArguments::default(),
-        Sysno::vfork => CloneArguments {
-            flags: (CLONE_VM | CLONE_VFORK) as usize,
-            exit_signal: SIGCHLD as usize,
-            ..Default::default()
-        },
-        Sysno::clone => CloneArguments {
-            flags: flags as u32 as usize & !0xff,
-            stack,
-            parent_tid,
-            child_tid,
-            tls,
-            ..Default::default()
-        },
-        _ if call.arguments[1] < size_of::<CloneArguments>() => return Err(Errno::EINVAL),
-        _ => user::read(call.arguments[0])?,
-    };
+    let arguments = clone_arguments(call.name(), call.arguments)?;
     if !arguments.has(CLONE_VM) {
         fork(call, &arguments)
-    } else if arguments.makes_glibc_thread() && !call.is_raw() {
+    } else if glibc::makes_thread(&arguments) && !call.is_raw() {
         thread::consider_roaming(call.fiber);
         // Lets earlier threads run, and free their stacks.
         if call.fiber.carrier().worker().is_none_or(|worker| worker.has_backlog()) {
@@ -56,7 +51,7 @@ fn fork(call: &mut Call, arguments: &CloneArguments) -> Result<usize> {
     let mut stackless = call.arguments;
     let mut words = [0usize; CLONE3_WORDS];
     if call.is(Sysno::clone) {
-        stackless[1] = 0;
+        stackless[CloneArguments::STACK_ARGUMENT] = 0;
     } else if call.is(Sysno::clone3) && arguments.stack != 0 {
         let given = &mut words[..CLONE3_WORDS.min(call.arguments[1] / size_of::<usize>())];
         user::read_slice(call.arguments[0], given)?;

@@ -55,6 +55,10 @@ fn slow_write(call: &mut Call) -> Result<usize> {
     call.slow_write()
 }
 
+fn futex_wait(call: &mut Call) -> Result<usize> {
+    futex::wait_in_kernel(call)
+}
+
 fn pinned(call: &mut Call) -> Result<usize> {
     call.pinned()
 }
@@ -87,6 +91,7 @@ pub const ROWS: &[Row] = rows! {
     Parks NO_FD [sched_yield] sleep::sched_yield, "";
     Parks NO_FD [futex] futex::futex, "A process-shared wait is slow, except a join. Priority inheritance binds.";
     Parks NO_FD [futex_wake] futex::futex_wake, "Wakes parked fibers too.";
+    Parks NO_FD [futex_requeue] futex::futex_requeue, "Moves parked fibers too.";
 
     Emulated NO_FD [clone clone3 fork vfork] process::clone, "glibc's threads become fibers. The child of a `fork` starts with one kernel thread. A thread is bound until it has waited for its child processes.";
     Emulated NO_FD [exit] process::exit, "";
@@ -125,7 +130,8 @@ pub const ROWS: &[Row] = rows! {
     Slow FD_FD [tee] slow_write, "";
     Slow FD [vmsplice] slow_write, "";
     Slow FD [pread64 preadv pwrite64 pwritev] transfer::positioned, "For 1 MiB or more.";
-    Slow NO_FD [sync msync msgsnd msgrcv semop semtimedop io_getevents io_pgetevents futex_wait futex_waitv] slow, "";
+    Slow NO_FD [sync msync msgsnd msgrcv semop semtimedop io_getevents io_pgetevents] slow, "";
+    Slow NO_FD [futex_wait futex_waitv] futex_wait, "";
     Slow NO_FD [wait4 waitid] process::wait, "Unless `WNOHANG` is given.";
 
     Binds NO_FD [rt_sigtimedwait] signal::sigtimedwait, "";

@@ -9,7 +9,7 @@ use crate::sync::{Alone, AtomicI32, Relaxed};
 
 use crate::sys::{self, Errno, Result, Sysno, heap, own_fd, syscall};
 
-use super::CloneArguments;
+use crate::arch::clone::CloneArguments;
 
 /// The process, the id and the kernel thread of the thread that forked this process.
 static MAKER: [AtomicI32; 3] = [const { AtomicI32::new(0) }; 3];

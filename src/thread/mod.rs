@@ -2,14 +2,15 @@
 
 mod exit;
 mod fork;
+pub mod join;
 mod migration;
 pub mod rseq;
 mod spawn;
 
-pub use exit::{JOIN_KEY_BIT, exit, set_exit_observer};
+pub use exit::{exit, set_exit_observer};
 pub use fork::{become_parent, check_children, foreign_tid, fork};
 pub use migration::{Visit, move_to};
-pub use spawn::{Birth, CloneArguments, Placement, spawn};
+pub use spawn::{Birth, Placement, spawn};
 
 use crate::fiber::{Fiber, Flag, registry};
 use crate::io::IoManager;
@@ -35,6 +36,8 @@ pub fn diverge(fiber: &'static Fiber, by: Sysno) {
     binding::pin(fiber, by);
     fiber.clear(Flag::Diverged);
     fiber.leave_scheduler();
+    // A filter that it is about to install may kill it.
+    join::leave_to_kernel(fiber);
     fiber.streak.set(0);
 }
 

@@ -6,7 +6,6 @@ use crate::sys::{Errno, Sysno, syscall};
 
 pub const AREA_SIZE: usize = 32;
 pub const UNREGISTER: usize = 1;
-const GLIBC_SIGNATURE: u32 = 0x5305_3053;
 
 /// Where glibc keeps a thread's area, from the thread pointer.
 static OFFSET: AtomicUsize = AtomicUsize::new(0);
@@ -26,7 +25,7 @@ pub(super) fn unregister(fiber: &Fiber) -> bool {
 
     // SAFETY: an area is ended before its memory goes; ending one that is not registered only fails.
     let change = |area: usize, size: usize, flags: usize| unsafe {
-        syscall!(Sysno::rseq, area, size, flags, GLIBC_SIGNATURE)
+        syscall!(Sysno::rseq, area, size, flags, crate::glibc::RSEQ_SIGNATURE)
     };
     if let size @ 1.. = SIZE.load(Relaxed) {
         let _ = change(

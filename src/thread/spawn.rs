@@ -4,50 +4,16 @@ use core::cell::Cell;
 
 use corosensei::stack::StackPointer;
 
+use crate::arch::clone::CloneArguments;
 use crate::arch::gate::Frame;
 use crate::arch::registers::Registers;
 use crate::fiber::stacks::{self, Shape};
 use crate::fiber::{Fiber, Flag, attention, registry};
+use crate::glibc::ChildWords;
 use crate::scheduler::{self, Worker};
 use crate::signal::binding;
 use crate::sync::Relaxed;
 use crate::sys::{Errno, Result, user};
-
-/// The start of the kernel's `struct clone_args`.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct CloneArguments {
-    pub flags: usize,
-    pub pidfd: usize,
-    pub child_tid: usize,
-    pub parent_tid: usize,
-    pub exit_signal: usize,
-    /// With `stack_size` 0, as from `clone`, this is the top.
-    pub stack: usize,
-    pub stack_size: usize,
-    pub tls: usize,
-}
-
-// SAFETY: integers.
-unsafe impl user::Plain for CloneArguments {}
-
-impl CloneArguments {
-    pub fn has(&self, flag: i32) -> bool {
-        self.flags & flag as usize != 0
-    }
-
-    pub fn stack_top(&self) -> usize {
-        self.stack.wrapping_add(self.stack_size)
-    }
-
-    /// Whether these are the flags with which every version of glibc makes a thread.
-    pub fn makes_glibc_thread(&self) -> bool {
-        use libc::*;
-        let shares = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD;
-        self.flags == (shares | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID) as usize
-            && crate::sys::user::read(self.tls) == Ok(self.tls)
-    }
-}
 
 /// Where a new thread runs.
 #[derive(Clone, Copy, Default)]
@@ -108,7 +74,7 @@ pub fn spawn(parent: &'static Fiber, registers: &Registers, arguments: &CloneArg
     registers.sp = arguments.stack_top();
     let mut left_for_child = None;
     if arguments.stack_size == 0 {
-        left_for_child = Some(user::read::<[usize; 2]>(registers.sp)?);
+        left_for_child = Some(user::read::<ChildWords>(registers.sp)?);
     }
     if let Some((base, shape)) = birth.and_then(|birth| birth.stack.get()) {
         stacks::note_descriptor_span(base + shape.size - arguments.tls);
@@ -172,9 +138,10 @@ fn start_dedicated(
 }
 
 /// Returns from `clone`, as the child.
-fn start(fiber: &'static Fiber, mut registers: Registers, left_for_child: Option<[usize; 2]>) {
+fn start(fiber: &'static Fiber, mut registers: Registers, left_for_child: Option<ChildWords>) {
     if fiber.is(Flag::Bound) {
         binding::publish_identity(fiber);
+        super::join::leave_to_kernel(fiber);
     }
     registers.sp -= 2 * Fiber::LAUNCH_RESERVE;
     let mut frame = Frame::new(registers, &fiber.gate);
@@ -182,7 +149,7 @@ fn start(fiber: &'static Fiber, mut registers: Registers, left_for_child: Option
     // continues in glibc's `clone`, on this fiber's stack.
     unsafe {
         if let Some(words) = left_for_child {
-            (registers.sp as *mut [usize; 2]).write_volatile(words);
+            (registers.sp as *mut ChildWords).write_volatile(words);
         }
         frame.leave()
     }

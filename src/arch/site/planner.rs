@@ -13,9 +13,15 @@ pub struct NoRoom(pub usize);
 /// glibc's signal return. Unwinders know it by these bytes, and its unwind data starts a byte early.
 const SIGNAL_RETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 
-/// `mov rax, rdi; mov rdi, rsi`, with which only `syscall(2)` begins.
-const NUMBER_FROM_ARGUMENT: [u8; 6] = [0x48, 0x89, 0xf8, 0x48, 0x89, 0xf7];
-const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+/// The addresses of functions that say something about a site.
+#[derive(Clone, Copy, Default)]
+pub struct Landmarks {
+    /// `syscall(2)`.
+    pub raw_call: usize,
+    /// A function in a source file of its own. The compiler must assume that a call to it destroys
+    /// every vector register, so no caller of a function that may call it keeps anything in one.
+    pub outsider: Option<usize>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -54,13 +60,10 @@ fn classify(instruction: &Instruction) -> Kind {
 
 /// Plans the sites in `code`, a function at `address` with the padding after it. `is_needed` is
 /// asked about each site whose call is known.
-///
-/// `outsider` is a function in a source file of its own. The compiler must assume that a call to it
-/// destroys every vector register, so no caller of a function that may call it keeps anything in one.
 pub fn plan(
     code: &[u8],
     address: usize,
-    outsider: Option<usize>,
+    Landmarks { raw_call, outsider }: Landmarks,
     is_needed: impl Fn(u32) -> bool,
 ) -> Result<Vec<Site>, NoRoom> {
     if code.get(1..).is_some_and(|rest| rest.starts_with(&SIGNAL_RETURN)) {
@@ -70,8 +73,7 @@ pub fn plan(
     let mut instruction = Instruction::default();
     let mut decoded = Vec::with_capacity(code.len() / 3);
     let mut targets = Vec::new();
-    let is_raw = code.strip_prefix(&ENDBR64).unwrap_or(code).starts_with(&NUMBER_FROM_ARGUMENT);
-    let mut traits = Traits { is_raw, ..Traits::default() };
+    let mut traits = Traits { is_raw: address == raw_call, ..Traits::default() };
     let mut padding_from = None;
     let (mut calls_outsider, mut uses_vectors) = (false, false);
     while decoder.can_decode() {
@@ -172,7 +174,7 @@ mod tests {
     const AT: usize = 0x1000;
 
     fn moved(code: &[u8]) -> Result<Vec<(usize, usize)>, NoRoom> {
-        let sites = plan(code, AT, None, |number| number != 39)?;
+        let sites = plan(code, AT, Landmarks::default(), |number| number != 39)?;
         Ok(sites.iter().map(|site| (site.moved.start - AT, site.moved.end - AT)).collect())
     }
 
@@ -217,7 +219,9 @@ mod tests {
         // mov eax, 1; syscall; call next
         let code = [0xb8, 1, 0, 0, 0, 0x0f, 5, 0xe8, 0, 0, 0, 0];
         let are_dead = |code: &[u8], outsider| {
-            plan(code, AT, Some(outsider), |_| true).unwrap()[0].traits.has_dead_vectors
+            plan(code, AT, Landmarks { raw_call: 0, outsider: Some(outsider) }, |_| true).unwrap()[0]
+                .traits
+                .has_dead_vectors
         };
         assert!(are_dead(&code, AT + 12));
         assert!(!are_dead(&code, AT + 99));
@@ -239,7 +243,8 @@ mod tests {
     #[test]
     fn finds_a_displacement_from_the_instruction_pointer() {
         // lea rdi, [rip + 16]; syscall
-        let sites = plan(&[0x48, 0x8d, 0x3d, 16, 0, 0, 0, 0x0f, 5], AT, None, |_| true).unwrap();
+        let sites =
+            plan(&[0x48, 0x8d, 0x3d, 16, 0, 0, 0, 0x0f, 5], AT, Landmarks::default(), |_| true).unwrap();
         assert_eq!(sites[0].displacement, Some(3));
     }
 }

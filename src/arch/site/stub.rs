@@ -17,7 +17,7 @@ use core::ops::Range;
 
 use once_cell::race::OnceBox;
 
-use super::{JUMP_LENGTH, SYSCALL, Site};
+use super::{JUMP_LENGTH, Jump, SYSCALL, Site};
 
 pub const STUB_SIZE: usize = 64;
 const GATE_CALL_LENGTH: usize = 19;
@@ -52,7 +52,7 @@ pub fn stub_area() -> Range<usize> {
     start..start + size_of::<Area>()
 }
 
-fn relative(from: usize, to: usize) -> Option<[u8; 4]> {
+pub(super) fn relative(from: usize, to: usize) -> Option<[u8; 4]> {
     i32::try_from(to.wrapping_sub(from) as isize).ok().map(i32::to_le_bytes)
 }
 
@@ -87,12 +87,12 @@ impl Site {
         );
         Some(stub)
     }
+}
 
-    /// The jump that replaces the start of `moved`.
-    pub fn jump(&self, stub: usize) -> Option<[u8; JUMP_LENGTH]> {
-        let [a, b, c, d] = relative(self.moved.start + JUMP_LENGTH, stub)?;
-        Some([0xe9, a, b, c, d])
-    }
+/// `None` if `to` is out of reach.
+pub fn jump(from: usize, to: usize) -> Option<Jump> {
+    let [a, b, c, d] = relative(from + JUMP_LENGTH, to)?;
+    Some([0xe9, a, b, c, d])
 }
 
 /// Records the sites whose stubs fill the area, in order.
