@@ -1,4 +1,5 @@
-# Long-running searches for faults. Each program is built from the sources in its directory.
+# Long-running searches for faults. Each program is built from the sources in its directory;
+# those in signals/ serve two.
 SCRIPTS ?= 2000
 SEED ?= 1
 REPLAY ?= $(wildcard stress/differential/kept/*.script)
@@ -13,6 +14,7 @@ STRESS_PROGRAMS := differential soak faults
 
 stress_objects = $(patsubst %.cc,$(BUILD)/%.o,$(wildcard stress/$1/*.cc))
 $(foreach name,$(STRESS_PROGRAMS),$(eval $(BUILD)/stress/$(name)/$(name): $(call stress_objects,$(name))))
+$(BUILD)/stress/differential/differential $(BUILD)/stress/soak/soak: $(call stress_objects,signals)
 
 $(foreach name,$(STRESS_PROGRAMS),$(BUILD)/stress/$(name)/$(name)):
 	@$(CXX) $(CXXFLAGS) $^ -o $@

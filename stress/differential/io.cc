@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "kernel.h"
+#include "../common/kernel.h"
 #include "world.h"
 
 namespace {

@@ -2,7 +2,7 @@
 #include <sys/epoll.h>
 #include <sys/select.h>
 
-#include "kernel.h"
+#include "../common/kernel.h"
 #include "world.h"
 
 namespace {

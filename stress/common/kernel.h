@@ -1,8 +1,9 @@
-// The true state of a descriptor. These calls bypass glibc, and so the library under test.
+// The true state of a descriptor or a thread. These calls bypass glibc, and so the library under test.
 #pragma once
 
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -37,6 +38,14 @@ inline bool waits_for_ever(int fd) {
     socklen_t size = sizeof limit;
     call(SYS_getsockopt, fd, SOL_SOCKET, SO_RCVTIMEO, long(&limit), long(&size));
     return !(call(SYS_fcntl, fd, F_GETFL, 0) & O_NONBLOCK) && !limit.tv_sec && !limit.tv_usec;
+}
+
+inline long thread_id() { return call(SYS_gettid, 0, 0, 0); }
+
+inline bool blocks(int signal) {
+    unsigned long mask = 0;
+    call(SYS_rt_sigprocmask, SIG_BLOCK, 0, long(&mask), sizeof mask);
+    return mask >> (signal - 1) & 1;
 }
 
 }  // namespace kernel
