@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "../common/process.h"
+#include "../signals/trial.h"
 #include "world.h"
 
 namespace {
@@ -93,6 +94,7 @@ std::string in_child(bool on_new_thread, const Job &job) {
 int play_scripts() {
     close_range(3, ~0u, 0);  // descriptor numbers are part of the trace
     install_handlers();
+    prepare_trials();
     actors[0].thread = pthread_self();
     pthread_t player = start_thread(play_input);
     actors[0].serve();

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "../common/support.h"
+#include "../signals/trial.h"
 
 namespace {
 
@@ -22,10 +23,12 @@ const std::map<char, Argument> ARGUMENTS = {
     {'n', {&Step::size, 1, MAX_SIZE}},
     {'m', {&Step::mutex, 0, MUTEXES - 1}},
     {'f', {&Step::flag, 0, 1}},
+    {'r', {&Step::role, 0, ROAMING - 1}},
+    {'k', {&Step::source, 0, SOURCES - 1}},
 };
 
 const Operations *const FAMILIES[] = {&DESCRIPTOR_OPERATIONS, &IO_OPERATIONS, &POLL_OPERATIONS,
-                                      &LOCK_OPERATIONS, &SIGNAL_OPERATIONS};
+                                      &LOCK_OPERATIONS, &SIGNAL_OPERATIONS, &TRIAL_OPERATIONS};
 
 // Each operation as many times as its weight.
 std::vector<const Operation *> weighted(const std::function<bool(const Operation &)> &wanted) {

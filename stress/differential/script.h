@@ -18,7 +18,8 @@ struct World;
 struct Operation {
     const char *name;
     int weight;  // how often it is generated
-    // One letter for each: t and u are threads, s and z slots, n a size, m a mutex, f a flag.
+    // One letter for each: t and u are threads, s and z slots, n a size, m a mutex, f a flag,
+    // r a Role and k a Source of signals.
     const char *arguments;
     // Returns the line for the trace.
     std::string (*play)(World &, const Step &);
@@ -27,13 +28,14 @@ struct Operation {
 struct Step {
     const Operation *operation = nullptr;
     int thread = 0, other_thread = 0, slot = 0, other_slot = 0, size = 1, mutex = 0, flag = 0;
+    int role = 0, source = 0;
 };
 
 using Script = std::vector<Step>;
 using Operations = std::vector<Operation>;
 
 extern const Operations DESCRIPTOR_OPERATIONS, IO_OPERATIONS, POLL_OPERATIONS, LOCK_OPERATIONS,
-    SIGNAL_OPERATIONS;
+    SIGNAL_OPERATIONS, TRIAL_OPERATIONS;
 
 Script generate(unsigned long seed);
 Step parse_step(const std::string &line);
