@@ -109,6 +109,7 @@ int main(int argc, char **argv) {
     server.await("close its descriptors",
                  [&] { return descriptor_count(server.pid) <= idle_descriptors + SPARE_DESCRIPTORS; });
     server.stop();
+    if (long late = server.counters->late_trials) die("%ld trials ended with a late signal", late);
     footprint.require_no_growth();
     if (long peak = footprint.peak_kernel_threads(); !library.empty() && peak > 64 + connections / 10)
         die("%ld connections took %ld kernel threads", connections, peak);

@@ -2,9 +2,11 @@
 #include <poll.h>
 
 #include <mutex>
+#include <thread>
 
 #include "../common/loopback.h"
 #include "../common/process.h"
+#include "../signals/trial.h"
 #include "soak.h"
 
 namespace {
@@ -104,6 +106,13 @@ void on_signal(int, siginfo_t *info, void *) {
     counters->done[SIGNALS]++;
 }
 
+void await_sigterm() {
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTERM);
+    REQUIRE(TEMP_FAILURE_RETRY(sigwaitinfo(&stop, nullptr)) == SIGTERM);
+}
+
 }  // namespace
 
 void disturb_connections(Random &random) {
@@ -125,6 +134,7 @@ int serve(long seed) {
     set_handler(SIGUSR1, 0, on_signal);
     set_handler(SIGUSR2, SA_RESTART, on_signal);
     mask_signal(SIG_BLOCK, SIGTERM);
+    prepare_trials();
     counters->on_fibers = threads_are_fibers();
 
     pthread_t acceptors[3];
@@ -133,10 +143,13 @@ int serve(long seed) {
     mask_signal(SIG_BLOCK, SIGUSR1);  // so that the driver's must go to another thread
     counters->ready = true;
 
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTERM);
-    REQUIRE(TEMP_FAILURE_RETRY(sigwaitinfo(&stop, nullptr)) == SIGTERM);
+    // The main thread cannot be the one to wait for SIGTERM, which would keep it from roaming.
+    std::atomic<bool> stopping = false;
+    std::thread stopper([&] { await_sigterm(), stopping = true; });
+    std::thread bound_trials([&] { run_trials(*counters, BOUND_SIGNALS, stopping, seed); });
+    run_trials(*counters, ROAMING_SIGNALS, stopping, seed);
+    bound_trials.join();
+    stopper.join();
     stop_disturbances();
     for (pthread_t acceptor : acceptors)
         REQUIRE(pthread_cancel(acceptor) == 0 && join_thread(acceptor) == PTHREAD_CANCELED);
