@@ -1,4 +1,5 @@
 LIB := target/release/libeastio.so
+CHECKED_LIB := target/checked/libeastio.so
 BUILD := target/c
 CFLAGS := -O2 -g -Wall -Wextra -Werror -pthread -D_GNU_SOURCE
 CXXFLAGS := $(CFLAGS)
@@ -10,6 +11,9 @@ all: $(LIB)
 $(LIB): FORCE
 	@cargo build --release --locked -p eastio-hooks
 	@ln -sf $(@F) $@.0
+
+$(CHECKED_LIB): FORCE
+	@cargo build --profile checked --locked -p eastio-hooks
 
 clean:
 	rm -rf target

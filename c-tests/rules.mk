@@ -12,9 +12,9 @@ TEST_LIBS = $(TEST_SUPPORT) $(TEST_LDFLAGS) -ldl -lrt -lm
 .PHONY: c-tests test
 c-tests: $(TEST_PROGRAMS) $(TEST_PLUGINS)
 
-test: $(LIB)
+test: $(LIB) $(CHECKED_LIB)
 	@$(MAKE) --no-print-directory -j"$$(nproc)" c-tests
-	@scripts/run-tests.sh --cargo --build $(BUILD) --library $(LIB)
+	@scripts/run-tests.sh --cargo --build $(BUILD) --library $(LIB) --checked $(CHECKED_LIB)
 
 $(TEST_LINKED): TEST_LIBS += -L$(dir $(LIB)) -Wl,-rpath,$(abspath $(dir $(LIB))) -leastio
 $(TEST_LINKED): | $(LIB)

@@ -38,7 +38,7 @@ build_from_source() {
     local version=$1 home=$2 release
     release=$(debian apt-cache showsrc glibc | sed -n "s/^Version: \($version-.*\)/\1/p" | sort -V | tail -n 1)
     [[ $release ]] || die "Debian no longer has the source of glibc $version"
-    debian apt-get source --download-only "glibc=$release"
+    debian apt-get source --download-only --tar-only "glibc=$release"
     tar -C "$debian_state" -xf "$debian_state"/glibc_*.orig.tar.xz
     mkdir -p "$debian_state/build"
     (cd "$debian_state/build" && "../glibc-$version/configure" --prefix=/usr --disable-werror --enable-cet CXX=false &&

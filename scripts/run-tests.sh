@@ -9,6 +9,7 @@ Runs the programs whose GROUP/NAME contains a FILTER, or all. Build them with `m
 
   --modes LIST    "native", numbers of workers, and "poll" for EASTIO_POLLER=poll (default: native,1,2,4,poll)
   --library PATH  the library to preload (default: target/release/libeastio.so)
+  --checked PATH  a library with debug assertions, to preload in one more mode
   --build DIR     the BUILD that make was given (default: target/c)
   --jobs N        programs to run at once (default: 2)
   --cargo         run the Rust tests too
@@ -26,10 +27,10 @@ die() {
 
 top=$(realpath "$(dirname "$0")/..")
 modes=native,1,2,4,poll library=$top/target/release/libeastio.so build=$top/target/c
-jobs=2 cargo=false verbose=false filters=()
+jobs=2 checked="" cargo=false verbose=false filters=()
 while (($#)); do
     case $1 in
-    --modes | --library | --build | --jobs)
+    --modes | --library | --checked | --build | --jobs)
         (($# > 1)) || die "$1 needs a value"
         printf -v "${1#--}" %s "$2"
         shift
@@ -51,6 +52,10 @@ for mode in "${mode_list[@]}"; do
     [[ $mode == native || -f $library ]] || die "$library is missing; run make"
 done
 library=$(realpath -m "$library")
+if [[ $checked ]]; then
+    checked=$(realpath -e "$checked") || die "the checked library is missing; run make test"
+    mode_list+=(checked)
+fi
 read -ra loader <<<"${EASTIO_TEST_LOADER:-}"
 
 programs=()
@@ -86,7 +91,10 @@ finish_log() {
 run_program() {
     local name=$1 mode=$2 log=$logs/${1//\//-}.$2 status=0 title="$1, native"
     local settings=(EASTIO_TEST_FIBERS=0)
-    if [[ $mode != native ]]; then
+    if [[ $mode == checked ]]; then
+        title="$name, with debug assertions"
+        settings=(EASTIO_TEST_FIBERS=1 EASTIO_WORKERS=2 "LD_PRELOAD=$checked")
+    elif [[ $mode != native ]]; then
         local setting=EASTIO_WORKERS=$mode
         [[ $mode != poll ]] || setting=EASTIO_POLLER=poll
         title="$name, $setting"

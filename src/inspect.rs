@@ -108,7 +108,7 @@ mod tests {
     use corosensei::stack::StackPointer;
 
     use super::*;
-    use crate::arch::float::Environment;
+    use crate::arch::state::ThreadState;
     use crate::arch::{stack, thread};
     use crate::fiber::Suspend;
     use crate::sync::Relaxed;
@@ -126,7 +126,7 @@ mod tests {
                 fiber.frame.store(stack::pointer(), Relaxed);
                 fiber.suspend(Suspend::Park);
             });
-            fiber.resume(&mut Environment::read());
+            fiber.resume(&mut ThreadState::read());
             core::ptr::from_ref(fiber).byte_add(entry.1.addr()).cast::<usize>().read()
         };
         let in_fiber = fiber.frame.load(Relaxed);

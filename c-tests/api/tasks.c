@@ -75,7 +75,7 @@ TEST(misuse_gets_an_error) {
 }
 
 TEST_ON_MAIN(runners_do_not_keep_the_process_alive) {
-    if (!eastio_is_hook_enable()) return;
+    if (!eastio_is_hook_enable()) skip("fibers");
     start(2);
     pthread_exit(NULL);
 }
@@ -111,7 +111,8 @@ TEST(a_task_may_end_its_thread) {
 
 static void check_confined(void *unused) { CHECK_EQ(prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L), 1); count(unused); }
 TEST(a_sandboxed_thread_keeps_to_its_own_workers) {
-    if (!eastio_is_hook_enable() || prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L)) return;
+    if (!eastio_is_hook_enable()) skip("fibers");
+    if (prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L)) skip("a process that is not yet confined");
     start(1);
     MUST(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L));
     CHECK_EQ(eastio_schedule(io, 0, check_confined, NULL), EPERM);

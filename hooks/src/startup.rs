@@ -82,12 +82,10 @@ fn open_gate(settings: &Settings) -> Result<(), String> {
         return Err("glibc is not the C library".into());
     }
     let detours: Vec<_> = locks::detours().chain(clocks::detours()).collect();
-    // SAFETY: only reads the auxiliary vector.
-    let host = Host {
-        objects: &objects,
-        detours: &detours,
-        hwcap2: unsafe { libc::getauxval(libc::AT_HWCAP2) } as usize,
-    };
+    // SAFETY: only reads the auxiliary vector. The kernel puts its random bytes above the first frame.
+    let [hwcap2, stack_top] =
+        [libc::AT_HWCAP2, libc::AT_RANDOM].map(|key| unsafe { libc::getauxval(key) } as usize);
+    let host = Host { objects: &objects, detours: &detours, hwcap2, stack_top };
     if let [Ok(offset), Ok(size)] = glibc::RSEQ_AREA.map(|name| host.address_of(name)) {
         // SAFETY: these are the types of the two constants.
         unsafe { runtime::thread::rseq::configure(*(offset as *const isize), *(size as *const u32)) };

@@ -12,7 +12,7 @@ macro_rules! from_libc {
 
 impl Errno {
     from_libc!(EAGAIN EALREADY EBADF ECHILD ECONNRESET EDEADLK EEXIST EFAULT EFBIG EINPROGRESS EINTR EINVAL);
-    from_libc!(EIO ELOOP ENOENT ENOMEM ENOSYS EOPNOTSUPP EPERM EPIPE ESHUTDOWN ESRCH ETIMEDOUT);
+    from_libc!(EIO ELOOP EMFILE ENOENT ENOMEM ENOSYS EOPNOTSUPP EPERM EPIPE ESHUTDOWN ESRCH ETIMEDOUT);
 
     /// The kernel's own codes, which programs never see. After a handler, the call is restarted if
     /// the handler has `SA_RESTART`, always, or never. With no handler it is always restarted.

@@ -58,11 +58,14 @@ const UPPER_YMM: u32 = 1 << 2;
 const UPPER_ZMM: u32 = 1 << 6;
 const AVX512: u32 = 0b111 << 5;
 const PROTECTION_KEYS: u32 = 1 << 9;
+const TILE_CONFIGURATION: u32 = 1 << 17;
+pub(super) const TILE_DATA: u32 = 1 << 18;
 const HEADER: core::ops::Range<usize> = 512..576;
 
 /// The `xsave` components that are enabled and that we care for.
 static COMPONENTS: AtomicU32 = AtomicU32::new(LEGACY);
 static IMAGE_SIZE: AtomicU32 = AtomicU32::new(HEADER.end as u32);
+static HAS_KEYS: AtomicBool = AtomicBool::new(false);
 static REPORTS_USE: AtomicBool = AtomicBool::new(false);
 
 fn xgetbv(register: u32) -> u32 {
@@ -80,6 +83,8 @@ pub fn detect() -> bool {
     }
     let components = xgetbv(0) & (LEGACY | UPPER_YMM | AVX512 | PROTECTION_KEYS);
     COMPONENTS.store(components, Relaxed);
+    const OSPKE: u32 = 1 << 4;
+    HAS_KEYS.store(components & PROTECTION_KEYS != 0 && __cpuid_count(7, 0).ecx & OSPKE != 0, Relaxed);
     REPORTS_USE.store(__cpuid_count(0xd, 1).eax & 4 != 0, Relaxed);
     if components != LEGACY {
         let last = __cpuid_count(0xd, components.ilog2());
@@ -101,6 +106,16 @@ pub(super) unsafe fn save(image: *mut u8, components: u32) {
         image.add(HEADER.start).write_bytes(0, HEADER.len());
         asm!("xsave64 [{}]", in(reg) image, in("eax") components, in("edx") 0, options(nostack));
     }
+}
+
+#[inline(always)]
+pub(super) fn has_protection_keys() -> bool {
+    HAS_KEYS.load(Relaxed)
+}
+
+/// Whether the calling thread has AMX tiles set up.
+pub fn tiles_in_use() -> bool {
+    REPORTS_USE.load(Relaxed) && xgetbv(1) & (TILE_CONFIGURATION | TILE_DATA) != 0
 }
 
 /// Whether any vector register holds more than its low 128 bits.

@@ -31,6 +31,7 @@ macro_rules! address_of {
 }
 
 pub mod clone;
+pub mod controls;
 pub mod errno;
 pub mod float;
 pub mod gate;
@@ -42,6 +43,7 @@ pub mod registers;
 pub mod signal_frame;
 pub mod site;
 pub mod stack;
+pub mod state;
 pub mod thread;
 pub mod user_access;
 

@@ -10,6 +10,7 @@ use core::arch::{asm, global_asm};
 
 use super::gate::{Frame, Header, RED_ZONE};
 use super::registers::Registers;
+use super::state::ThreadState;
 use super::{float, stack};
 use crate::sync::{AtomicUsize, Relaxed};
 
@@ -78,10 +79,20 @@ struct ImageDescription {
     size: u32,
 }
 
+/// The stack that `enter_handler` and the gate use below a signal frame.
+pub const ENTRY_DEPTH: usize = 2048;
+
 const DESCRIPTION_OFFSET: usize = 464;
 const DESCRIPTION_MAGIC: u32 = 0x4650_5853;
 const TRAILER_MAGIC: u32 = 0x4650_5845;
 const XMM_OFFSET: usize = 160;
+
+impl Context {
+    fn description(&self) -> &ImageDescription {
+        // SAFETY: only the kernel and `capture` make a context, and both describe its image.
+        unsafe { &*((self.image + DESCRIPTION_OFFSET) as *const ImageDescription) }
+    }
+}
 
 /// Where the program's state is when a handler falls due.
 pub enum Interrupted<'a> {
@@ -97,23 +108,25 @@ impl Interrupted<'_> {
         }
     }
 
-    /// The top of the unused part of the interrupted stack.
+    /// The top of the unused part of the interrupted stack. `is_caller_on_it` if the runtime's frames are there too.
     #[inline(always)]
-    pub fn free_top(&self) -> usize {
+    pub fn free_top(&self, is_caller_on_it: bool) -> usize {
         match self {
-            Self::AtGate(_) => stack::pointer() - 2 * RED_ZONE,
+            Self::AtGate(_) if is_caller_on_it => stack::pointer() - 2 * RED_ZONE,
+            Self::AtGate(frame) => core::ptr::from_ref(*frame) as usize,
             Self::ByKernel(context) => context.registers.sp - RED_ZONE,
         }
+    }
+
+    /// Whether the kernel's frame has room for AMX tiles. Only a kernel thread that has used them can load it.
+    pub fn has_room_for_tiles(&self) -> bool {
+        matches!(self, Self::ByKernel(context) if context.description().components & u64::from(float::TILE_DATA) != 0)
     }
 
     fn image_size(&self) -> usize {
         match self {
             Self::AtGate(_) => float::image_layout().1 + size_of_val(&TRAILER_MAGIC),
-            Self::ByKernel(context) => {
-                let description = (context.image + DESCRIPTION_OFFSET) as *const ImageDescription;
-                // SAFETY: on a processor with `xsave` the kernel describes every image.
-                unsafe { (*description).size_with_trailer as usize }
-            }
+            Self::ByKernel(context) => context.description().size_with_trailer as usize,
         }
     }
 
@@ -148,7 +161,7 @@ impl Interrupted<'_> {
                     ((image + DESCRIPTION_OFFSET) as *mut ImageDescription).write(description);
                     ((image + size) as *mut u32).write_unaligned(TRAILER_MAGIC);
                 }
-                float::Environment::DEFAULT.replace(float::Environment::read());
+                ThreadState::reset_for_handler();
                 let eflags = 0x246;
                 let mut registers = frame.registers;
                 (registers.rcx, registers.r11) = (registers.pc, eflags as usize);

@@ -3,7 +3,6 @@
 //! A run on a worker is short, and is timed with the tick counter. A run off the worker may block or
 //! be preempted, so it is timed with the carrier's own CPU clock.
 
-use crate::arch;
 use crate::sync::{AtomicBool, AtomicU64, Relaxed, bump};
 use crate::sys::clock;
 
@@ -63,7 +62,7 @@ impl CpuTime {
     pub fn read(&self, carrier: Option<i32>) -> u64 {
         IS_WATCHED.store(true, Relaxed);
         let used = self.used.load(Relaxed);
-        let total = used + carrier.map_or(0, |_| self.current_run(arch::ticks(), carrier));
+        let total = used + carrier.map_or(0, |_| self.current_run(clock::ticks(), carrier));
         total.max(self.reported.fetch_max(total, Relaxed))
     }
 
@@ -71,7 +70,7 @@ impl CpuTime {
     pub fn adopt_kernel_thread(&self) {
         self.used.store(0, Relaxed);
         self.reported.store(0, Relaxed);
-        self.start_run(arch::ticks());
+        self.start_run(clock::ticks());
         self.follow_carrier(0);
     }
 }

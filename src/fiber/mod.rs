@@ -8,6 +8,7 @@ mod name;
 pub(crate) mod park_state;
 mod pending;
 pub mod registry;
+mod room;
 pub mod stacks;
 mod switch;
 
@@ -68,6 +69,8 @@ pub enum Flag {
     Unhooked = 1 << 10,
     /// Its kernel thread may have child processes.
     Parent = 1 << 11,
+    /// The kernel clears its `clear_tid` word, so its joiners wait in the kernel.
+    JoinedInKernel = 1 << 12,
 }
 
 /// The fields that a switch touches come first. The `Cell`s belong to whoever runs the fiber.
@@ -83,6 +86,7 @@ pub struct Fiber {
     pub(crate) flags: AtomicU32,
     /// The nanoseconds that its last run lasted, which predict the next.
     pub last_run: AtomicU32,
+    pub room: room::Room,
     pub(crate) switch: switch::Switch,
     pub cpu: CpuTime,
 
@@ -101,6 +105,9 @@ pub struct Fiber {
     pub clear_tid: AtomicUsize,
     pub robust_list: Cell<usize>,
     pub stack_base: Cell<usize>,
+    pub spare_stack: room::SpareStack,
+    /// The ticks when its scheduling settings were last compared with its scheduler's, or 0.
+    pub settings_seen_at: AtomicU64,
     pub start_routine: AtomicUsize,
     /// What the `pthread_create` that it is in knows about the new thread.
     pub(crate) birth: Cell<*const ()>,
@@ -173,6 +180,20 @@ impl Fiber {
 
     pub fn demand(&self, attention: u32) {
         self.gate.attention.fetch_or(attention, SeqCst);
+    }
+
+    /// Runs runtime code on a stack that has room for it.
+    ///
+    /// # Safety
+    /// The caller is this fiber.
+    #[inline(always)]
+    pub unsafe fn with_room<R>(&self, work: impl FnOnce() -> R) -> R {
+        if self.room.is_below(arch::stack::pointer()) {
+            room::measured(work)
+        } else {
+            // SAFETY: by the caller's promise.
+            unsafe { self.spare_stack.run(work) }
+        }
     }
 
     /// Makes this the calling thread's fiber, or that of a thread about to start.

@@ -7,7 +7,7 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::arch::signal_frame::SignalInfo;
 use crate::sync::{Alone, AtomicU64, Mutex, MutexGuard, Relaxed, SeqCst};
-use crate::sys::signals::{FAULTS, FIRST_REALTIME, SignalSet, bit};
+use crate::sys::signals::{self, FIRST_REALTIME, SignalSet, bit};
 use crate::sys::{Errno, Result};
 
 /// The signals in every fiber's queue, which count against `RLIMIT_SIGPENDING`.
@@ -71,9 +71,7 @@ impl Locked<'_> {
 
     /// The member of `among` that Linux would deliver first.
     pub fn first(&self, among: SignalSet) -> Option<i32> {
-        let ready = self.set.load(Relaxed) & among;
-        let preferred = if ready & FAULTS == 0 { ready } else { ready & FAULTS };
-        (preferred != 0).then(|| preferred.trailing_zeros() as i32 + 1)
+        signals::first(self.set.load(Relaxed) & among)
     }
 
     pub fn take(&mut self, among: SignalSet) -> Option<SignalInfo> {

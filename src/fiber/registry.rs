@@ -117,7 +117,10 @@ pub fn create(prepare: impl FnOnce(&'static Fiber)) -> Option<&'static Fiber> {
 /// Ends a fiber, and returns how many are left. The caller must not touch it again.
 pub fn release(fiber: &'static Fiber) -> usize {
     let mut registry = REGISTRY.lock();
-    if let Some(tid) = fiber.own_tid() {
+    // The id of a thread that was killed may be another's by now.
+    if let Some(tid) = fiber.own_tid()
+        && registry.by_real_id.get(&tid).is_some_and(|&owner| core::ptr::eq(owner, fiber))
+    {
         registry.by_real_id.remove(&tid);
     }
     fiber.id.store(0, SeqCst);
@@ -140,18 +143,24 @@ pub fn release(fiber: &'static Fiber) -> usize {
     left
 }
 
-/// Records that the fiber has a kernel thread of its own, or no longer has. `then` runs before any
-/// sender of signals can see the change.
-pub fn set_own_tid(fiber: &'static Fiber, tid: Option<i32>, then: impl FnOnce()) {
+/// Records that the fiber has a kernel thread of its own. `then` runs before any sender of signals
+/// can see the change.
+pub fn set_own_tid(fiber: &'static Fiber, tid: i32, then: impl FnOnce()) {
     let mut registry = REGISTRY.lock();
-    registry.by_real_id.remove(&fiber.own_tid.swap(tid.unwrap_or(0), SeqCst));
-    registry.by_real_id.extend(tid.map(|tid| (tid, fiber)));
+    registry.by_real_id.remove(&fiber.own_tid.swap(tid, SeqCst));
+    registry.by_real_id.insert(tid, fiber);
     then();
+}
+
+/// Records that it no longer has, if `may_go`, during which nobody can send it a signal.
+pub fn clear_own_tid_if(fiber: &Fiber, may_go: impl FnOnce() -> bool) -> bool {
+    let mut registry = REGISTRY.lock();
+    may_go() && registry.by_real_id.remove(&fiber.own_tid.swap(0, SeqCst)).is_some()
 }
 
 /// Makes a kernel thread's id the fiber's only one.
 pub fn take_real_id(fiber: &'static Fiber, tid: i32) {
-    set_own_tid(fiber, Some(tid), || fiber.id.store(tid, SeqCst));
+    set_own_tid(fiber, tid, || fiber.id.store(tid, SeqCst));
 }
 
 /// The fiber with a virtual id. It may end, and its memory be reused, at any time.

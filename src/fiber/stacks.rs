@@ -3,6 +3,9 @@
 //! Stacks of one shape are cut from slabs. A free stack is *warm*, with its pages still there, or
 //! *cold*. A slab is unmapped only as a whole, so threads that end in any order cannot split the
 //! address space into more mappings than `vm.max_map_count` allows.
+//!
+//! A guard is a mapping of its own, as glibc's is, while the process has room for that. Only the
+//! stacks beyond, which kernel threads could not have had, get guard regions.
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
@@ -10,11 +13,13 @@ use alloc::vec::Vec;
 use rustix::process::{Resource, getrlimit};
 
 use crate::sync::{AtomicUsize, Mutex, Relaxed};
-use crate::sys::{Errno, Result, memory};
+use crate::sys::{Errno, Result, memory, own_fd};
 
 const MOST_WARM: usize = 1024;
 /// What `trim` keeps when the process is only idle.
 pub const WARM_WHEN_IDLE: usize = 32;
+/// Every system has room for this many guards, so `vm.max_map_count` need not be read.
+const FEW_STACKS: usize = 1024;
 const LARGEST_SLAB: usize = 1 << 30;
 
 /// The guard is the low end of `size`.
@@ -45,9 +50,24 @@ struct Pool {
     slabs: BTreeMap<usize, Slab>,
     classes: BTreeMap<Shape, Class>,
     warm: usize,
+    /// The fewest warm stacks that there have been since `trim_unused`.
+    least_warm: usize,
+    mapped: usize,
+    /// How many stacks can have guards that are mappings, once that has been asked.
+    room_for_guards: Option<usize>,
+    /// Under `mlockall` a stack takes all its memory while it is mapped, so none is mapped ahead or kept.
+    is_locked: bool,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { slabs: BTreeMap::new(), classes: BTreeMap::new(), warm: 0 });
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    slabs: BTreeMap::new(),
+    classes: BTreeMap::new(),
+    warm: 0,
+    least_warm: 0,
+    mapped: 0,
+    room_for_guards: None,
+    is_locked: false,
+});
 /// The bytes at the top of a stack that hold glibc's descriptor, which it expects to find zeroed.
 static DESCRIPTOR_SPAN: AtomicUsize = AtomicUsize::new(0);
 
@@ -63,11 +83,25 @@ impl Pool {
         (index < slab.count).then_some((base, index, slab))
     }
 
+    /// Whether there are more stacks than kernel threads could have had, with a sixteenth left for all else.
+    fn is_beyond_native(&mut self) -> bool {
+        let ask = || {
+            let limit =
+                own_fd::read_text("/proc/sys/vm/max_map_count").and_then(|text| text.trim().parse().ok());
+            limit.unwrap_or(usize::from(u16::MAX)) / 32 * 15
+        };
+        self.mapped > FEW_STACKS && self.mapped > *self.room_for_guards.get_or_insert_with(ask)
+    }
+
     fn map_slab(&mut self, shape: Shape) -> Result<usize> {
         // Under a limit, address space taken ahead of need would be missed by the program.
         let mapped = self.classes.get(&shape).map_or(0, |class| class.mapped);
         let wanted = (mapped / 8).min(LARGEST_SLAB / shape.size).clamp(1, u64::BITS as usize);
-        let count = if wanted > 1 && getrlimit(Resource::As).current.is_none() { wanted } else { 1 };
+        let count = if wanted > 1 && !self.is_locked && getrlimit(Resource::As).current.is_none() {
+            wanted
+        } else {
+            1
+        };
         let map = |count| memory::map(count * shape.size).map(|base| (base, count));
         let (base, count) = map(count).or_else(|_| {
             self.trim(0);
@@ -76,6 +110,7 @@ impl Pool {
         self.slabs.insert(base, Slab { shape, count, cold: all_of(count), guarded: 0, altered: 0 });
         let class = self.classes.entry(shape).or_default();
         class.mapped += count;
+        self.mapped += count;
         class.slabs_with_cold.insert(base);
         Ok(base)
     }
@@ -83,6 +118,7 @@ impl Pool {
     fn take_cold(&mut self, shape: Shape) -> Result<usize> {
         let open = self.classes.get(&shape).and_then(|class| class.slabs_with_cold.first().copied());
         let base = open.map_or_else(|| self.map_slab(shape), Ok)?;
+        let wants_region = self.is_beyond_native();
         let slab = self.slabs.get_mut(&base).ok_or(Errno::ENOMEM)?;
         let index = slab.cold.ilog2() as usize;
         let stack = base + index * shape.size;
@@ -92,7 +128,11 @@ impl Pool {
         }
         if shape.guard != 0 && slab.guarded & 1 << index == 0 {
             // SAFETY: the stack is free.
-            if let Err(error) = unsafe { memory::guard(stack, shape.guard) } {
+            let guarded = unsafe {
+                let has_region = wants_region && memory::guard_region(stack, shape.guard).is_ok();
+                if has_region { Ok(()) } else { memory::guard(stack, shape.guard) }
+            };
+            if let Err(error) = guarded {
                 self.cool(stack);
                 return Err(error);
             }
@@ -127,6 +167,7 @@ impl Pool {
         }
         class.slabs_with_cold.remove(&base);
         class.mapped -= count;
+        self.mapped -= count;
         if class.mapped == 0 {
             self.classes.remove(&shape);
         }
@@ -144,6 +185,37 @@ impl Pool {
             self.warm -= 1;
             self.cool(stack);
         }
+        self.least_warm = self.least_warm.min(self.warm);
+    }
+
+    /// Makes each stack a slab of its own, and unmaps those that are free.
+    fn split_slabs(&mut self) {
+        self.trim(0);
+        self.classes.values_mut().for_each(|class| class.slabs_with_cold.clear());
+        for (base, slab) in core::mem::take(&mut self.slabs) {
+            for index in 0..slab.count {
+                let [cold, guarded, altered] =
+                    [slab.cold, slab.guarded, slab.altered].map(|mask| mask >> index & 1);
+                let stack = base + index * slab.shape.size;
+                self.slabs.insert(stack, Slab { shape: slab.shape, count: 1, cold: 0, guarded, altered });
+                if cold != 0 {
+                    self.cool(stack);
+                }
+            }
+        }
+    }
+
+    /// Turns guards that are mappings into guard regions. False if the kernel has none.
+    fn merge_guards(&self) -> bool {
+        let mut guards = self.slabs.iter().flat_map(|(&base, slab)| {
+            let plain = (0..slab.count).filter(|index| (slab.guarded & !slab.altered) >> index & 1 != 0);
+            plain.map(move |index| (base + index * slab.shape.size, slab.shape.guard))
+        });
+        // SAFETY: the range faults throughout.
+        guards.all(|(guard, size)| unsafe {
+            memory::guard_region(guard, size).is_ok()
+                && memory::protect(guard, size, libc::PROT_READ | libc::PROT_WRITE).is_ok()
+        })
     }
 }
 
@@ -169,21 +241,22 @@ pub fn take(shape: Shape) -> Result<usize> {
         return pool.take_cold(shape);
     };
     pool.warm -= 1;
+    pool.least_warm = pool.least_warm.min(pool.warm);
     drop(pool);
     // SAFETY: it was free, and is now ours.
     unsafe { clear_descriptor(stack + shape.size) };
     Ok(stack)
 }
 
-/// Takes a stack back. False if the range is not one of the pool's.
-pub fn give_back(stack: usize, size: usize) -> bool {
+/// Takes a stack back, and keeps its pages only if somebody `will_trim`. False if the range is not one of the pool's.
+pub fn give_back(stack: usize, size: usize, will_trim: bool) -> bool {
     let mut pool = POOL.lock();
     let Some((base, index, slab)) = pool.find(stack) else { return false };
     let (shape, is_altered) = (slab.shape, slab.altered & 1 << index != 0);
     if (stack, size) != (base + index * shape.size, shape.size) {
         return false;
     }
-    if is_altered || pool.warm >= MOST_WARM {
+    if is_altered || !will_trim || pool.is_locked || pool.warm >= MOST_WARM {
         pool.cool(stack);
     } else {
         pool.warm += 1;
@@ -210,6 +283,34 @@ pub fn trim(keep: usize) -> bool {
     had_more
 }
 
+/// Gives back the warm stacks that nobody has needed since the last call. False if there were none.
+pub fn trim_unused() -> bool {
+    let mut pool = POOL.lock();
+    let (warm, keep) = (pool.warm, (pool.warm - pool.least_warm).max(WARM_WHEN_IDLE));
+    pool.trim(keep);
+    pool.least_warm = pool.warm;
+    warm > keep
+}
+
+/// Gives up memory and mappings that kernel threads would not have had. False if there are none.
+pub fn make_room() -> bool {
+    let mut pool = POOL.lock();
+    let had_warm = pool.warm > 0;
+    pool.trim(0);
+    // That is done once: from then on every guard is a region.
+    let can_merge = pool.is_beyond_native() && pool.room_for_guards.replace(0) != Some(0);
+    (can_merge && pool.merge_guards()) || had_warm
+}
+
+/// Called before `mlockall`, and after `munlockall`. Returns the old setting.
+pub fn set_locked(is_locked: bool) -> bool {
+    let mut pool = POOL.lock();
+    if is_locked {
+        pool.split_slabs();
+    }
+    core::mem::replace(&mut pool.is_locked, is_locked)
+}
+
 /// Keeps the pool consistent for as long as the result lives, as `fork` needs.
 pub fn freeze() -> impl Sized {
     POOL.lock()
@@ -226,8 +327,8 @@ mod tests {
         stacks.sort_unstable();
         assert!(stacks.windows(2).all(|pair| pair[1] - pair[0] >= shape.size));
         assert_eq!(base_of(stacks[7] + 5000), Some(stacks[7]));
-        assert!(!give_back(stacks[7] + 4096, shape.size));
-        assert!(stacks.iter().all(|&stack| give_back(stack, shape.size)));
+        assert!(!give_back(stacks[7] + 4096, shape.size, true));
+        assert!(stacks.iter().all(|&stack| give_back(stack, shape.size, true)));
         assert!(trim(0));
         assert!(POOL.lock().slabs.is_empty());
     }

@@ -7,7 +7,7 @@ use corosensei::stack::{MIN_STACK_SIZE, Stack, StackPointer};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
 use super::Fiber;
-use crate::arch::float::Environment;
+use crate::arch::state::ThreadState;
 use crate::arch::{self, CACHE_LINE};
 use crate::sync::Relaxed;
 
@@ -23,7 +23,7 @@ pub enum Suspend {
 }
 
 /// The top of a stack. The coroutine keeps two words there, and needs the rest only to start.
-pub(crate) struct StackTop(StackPointer);
+pub(crate) struct StackTop(pub(super) StackPointer);
 
 // SAFETY: `launch`'s caller supplies the stack, with the guard that the program asked for.
 unsafe impl Stack for StackTop {
@@ -39,7 +39,7 @@ unsafe impl Stack for StackTop {
 #[repr(C)]
 pub struct Switch {
     thread_pointer: Cell<usize>,
-    float: Cell<Environment>,
+    state: Cell<ThreadState>,
     yielder: Cell<*const Yielder<(), Suspend>>,
     /// Never dropped: a fiber ends by suspending for the last time, and owns nothing.
     pub(crate) coroutine: UnsafeCell<MaybeUninit<Coroutine<(), Suspend, (), StackTop>>>,
@@ -62,7 +62,7 @@ impl Fiber {
     #[inline]
     pub fn prefetch(&self) {
         let start = core::ptr::from_ref(self) as usize;
-        (0..2).for_each(|line| arch::prefetch(start + line * CACHE_LINE));
+        (0..3).for_each(|line| arch::prefetch(start + line * CACHE_LINE));
     }
 
     /// Fetches the frames that the fiber will return through, and its thread descriptor.
@@ -78,7 +78,7 @@ impl Fiber {
         !self.switch.yielder.get().is_null()
     }
 
-    /// Makes the first `resume` call `start`, which never returns, with the caller's rounding mode.
+    /// Makes the first `resume` call `start`, which never returns, with the caller's `ThreadState`.
     ///
     /// # Safety
     /// `top` is the aligned top of a stack for this fiber, which nobody is running.
@@ -87,25 +87,25 @@ impl Fiber {
             self.switch.yielder.set(yielder);
             start();
         });
-        self.switch.float.set(Environment::read());
+        self.switch.state.set(ThreadState::read());
         // SAFETY: by the caller's promise.
         unsafe { (*self.switch.coroutine.get()).write(coroutine) };
     }
 
-    /// Runs the fiber until it suspends. `float` is the kernel thread's environment, before and after.
+    /// Runs the fiber until it suspends. `state` is the kernel thread's, before and after.
     ///
     /// # Safety
     /// The fiber is launched, has not exited, and nobody else is running it.
     #[inline(always)]
-    pub unsafe fn resume(&self, float: &mut Environment) -> Suspend {
-        self.switch.float.get().replace(*float);
+    pub unsafe fn resume(&self, state: &mut ThreadState) -> Suspend {
+        self.switch.state.get().replace(state);
         // SAFETY: by the caller's promise. The carrier uses no thread-local storage, so it need not switch back.
         let result = unsafe {
             arch::thread::set_thread_pointer(self.thread_pointer());
             (*self.switch.coroutine.get()).assume_init_mut().resume(())
         };
-        *float = Environment::read();
-        self.switch.float.set(*float);
+        *state = ThreadState::read();
+        self.switch.state.set(*state);
         match result {
             CoroutineResult::Yield(why) => why,
             CoroutineResult::Return(()) => Suspend::Exit,

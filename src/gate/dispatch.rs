@@ -2,20 +2,55 @@
 
 use crate::arch::gate::{Frame, Handlers, Header};
 use crate::arch::signal_frame::Interrupted;
-use crate::arch::{float, site};
+use crate::arch::{controls, float, site};
 use crate::fiber::{Fiber, Flag};
 use crate::io::lifecycle;
+use crate::scheduler::roaming;
 use crate::signal;
 use crate::sync::Relaxed;
-use crate::sys::{Errno, Result, signals};
+use crate::sys::{Errno, Result, Sysno, signals};
 use crate::syscalls::table::{self, Way};
 use crate::syscalls::{self, Call};
+use crate::thread::outside;
 
 pub const HANDLERS: Handlers = Handlers { dispatch, attend, foreign };
 
 extern "C" fn dispatch(frame: &mut Frame, header: &'static Header) {
     let fiber = Fiber::from_header(header);
     fiber.frame.store(core::ptr::from_mut(frame) as usize, Relaxed);
+    let number = frame.registers.result as u32 as usize;
+    // SAFETY: the gate found the fiber in the caller's thread-local storage.
+    unsafe {
+        fiber.with_room(
+            #[inline(always)]
+            || {
+                dispatch_with_room(frame, fiber);
+                if fiber.own_tid().is_some() {
+                    look_outside(fiber, number);
+                }
+            },
+        )
+    }
+}
+
+/// For a thread that other processes can name, after a call through which it may have heard from one.
+#[inline(never)]
+fn look_outside(fiber: &'static Fiber, number: usize) {
+    if table::rule(number).is_some_and(|rule| matches!(rule.way, Way::Parks | Way::Slow)) {
+        if number != libc::SYS_futex as usize {
+            outside::expect_change(fiber);
+        }
+        if roaming::is_away(fiber) {
+            signal::process::await_home(fiber);
+        }
+    }
+}
+
+#[inline(always)]
+fn dispatch_with_room(frame: &mut Frame, fiber: &'static Fiber) {
+    if controls::may_use_tiles() && float::tiles_in_use() {
+        signal::binding::pin(fiber, Sysno::arch_prctl);
+    }
     let traits = site::traits(frame.continuation());
     let is_usual =
         !(traits.is_raw || traits.uses_wide_vectors || fiber.is(Flag::Bound) || fiber.is(Flag::Vforked));
@@ -35,7 +70,7 @@ fn dispatch_by_table(frame: &mut Frame, fiber: &'static Fiber) {
         end_vfork(fiber);
     }
     if fiber.is(Flag::Bound) {
-        fiber.called_at.store(crate::arch::ticks(), Relaxed);
+        fiber.called_at.store(crate::sys::clock::ticks(), Relaxed);
     }
     let result = loop {
         // A signal that came before the call is handled before it.
@@ -92,9 +127,13 @@ fn interrupt(fiber: &'static Fiber, frame: &mut Frame, code: Errno) {
 
 extern "C" fn attend(frame: &mut Frame, header: &'static Header) {
     let fiber = Fiber::from_header(header);
-    if let Some(due) = signal::next_due(fiber) {
-        due.deliver(fiber, Interrupted::AtGate(frame))
-    }
+    let attend = || {
+        if let Some(due) = signal::next_due(fiber) {
+            due.deliver(fiber, Interrupted::AtGate(frame))
+        }
+    };
+    // SAFETY: as in `dispatch`.
+    unsafe { fiber.with_room(attend) }
 }
 
 /// The parent is running again, so its child has called `exec` or has ended.

@@ -9,16 +9,19 @@ mod survey;
 use core::fmt::{self, Display, Formatter};
 use core::sync::atomic::compiler_fence;
 
+use rustix::process::{Resource, getrlimit};
+
 pub use object::Object;
 pub use survey::Survey;
 
-use crate::fiber::{Fiber, Flag, registry};
+use crate::arch::{self, controls};
+use crate::fiber::{Fiber, Flag, registry, stacks};
 use crate::glibc::Fact;
-use crate::scheduler::roaming;
+use crate::scheduler::{self, roaming};
 use crate::sync::{AtomicUsize, Relaxed, SeqCst};
 use crate::sys::signals::{self, ALL};
 use crate::sys::{self, Errno, Sysno, clock, syscall};
-use crate::{arch, signal};
+use crate::{signal, thread};
 
 /// Why the gate stays closed.
 #[derive(Debug)]
@@ -38,7 +41,9 @@ pub enum Refusal {
 impl Display for Refusal {
     fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
         match self {
-            Self::Processor => write!(formatter, "the processor or the kernel lacks wrfsbase or xsave"),
+            Self::Processor => {
+                write!(formatter, "the processor or the kernel lacks wrfsbase, xsave or cpuid")
+            }
             Self::ShadowStack => write!(formatter, "shadow stacks are on"),
             Self::OtherThreads => write!(formatter, "other threads are already running"),
             Self::NoUnwindTable(object) => write!(formatter, "{object} has no readable unwind table"),
@@ -78,6 +83,8 @@ pub struct Host<'a> {
     pub objects: &'a [Object<'a>],
     pub detours: &'a [Detour],
     pub hwcap2: usize,
+    /// An address at the top of the main thread's stack.
+    pub stack_top: usize,
 }
 
 impl Host<'_> {
@@ -94,8 +101,14 @@ pub fn open(
     create_thread: impl FnOnce(),
     check: impl FnOnce() -> Result<(), Fact>,
 ) -> Result<(), Refusal> {
+    if controls::are_ticks_forbidden() {
+        clock::stop_reading_ticks();
+    }
     clock::calibrate();
-    if !arch::thread::can_set_thread_pointer(host.hwcap2) || !arch::float::detect() {
+    if controls::is_cpuid_forbidden()
+        || !arch::thread::can_set_thread_pointer(host.hwcap2)
+        || !arch::float::detect()
+    {
         return Err(Refusal::Processor);
     } else if arch::thread::has_shadow_stack() {
         return Err(Refusal::ShadowStack);
@@ -109,7 +122,7 @@ pub fn open(
         // glibc unblocks its own signals at its first thread, and does not do so again.
         mask &= signals::set_mask(ALL);
         rehearsed.and_then(|()| check())?;
-        adopt_main(mask).map_err(Refusal::Resources)
+        adopt_main(mask, host.stack_top).map_err(Refusal::Resources)
     });
     if opened.is_ok() {
         clock::calibrate();
@@ -122,10 +135,17 @@ pub fn open(
 }
 
 /// Makes the calling kernel thread a bound fiber.
-fn adopt_main(mask: signals::SignalSet) -> sys::Result<()> {
+fn adopt_main(mask: signals::SignalSet, stack_top: usize) -> sys::Result<()> {
+    const USUAL_STACK_LIMIT: u64 = 8 << 20;
+    controls::detect_tiles();
+    stacks::set_locked(sys::memory::is_future_locked());
+    scheduler::set_endings(&thread::ENDINGS);
     let main = registry::create(|_| ()).ok_or(Errno::ENOMEM)?;
     main.set(Flag::Bound);
     main.set_thread_pointer(arch::thread::thread_pointer());
+    // Arguments take up to a quarter of the limit.
+    let stack_limit = getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).min(USUAL_STACK_LIMIT) as usize;
+    main.room.set(stack_top.saturating_sub(stack_limit / 4 * 3)..stack_top);
     main.signal_mask.store(mask, Relaxed);
     main.name.set(rustix::thread::name().unwrap_or_default().to_bytes());
     main.cpu.adopt_kernel_thread();
@@ -154,7 +174,8 @@ pub fn inside<R>(work: impl FnOnce(&'static Fiber) -> R) -> Option<R> {
     }
     fiber.gate.in_runtime.store(true, Relaxed);
     compiler_fence(SeqCst);
-    let result = work(fiber);
+    // SAFETY: it is the running fiber.
+    let result = unsafe { fiber.with_room(|| work(fiber)) };
     compiler_fence(SeqCst);
     fiber.gate.in_runtime.store(was_inside, Relaxed);
     compiler_fence(SeqCst);

@@ -55,7 +55,8 @@ impl Descriptor {
             event.interest(),
             transfer.takes_turns.then_some(event),
         );
-        let is_tcp_read = capacity.is_some() && self.kind() == Kind::Tcp;
+        // Whoever shares the socket may take its urgent data or turn on TLS, and either ends a read early.
+        let is_tcp_read = capacity.is_some() && self.kind() == Kind::Tcp && self.facts.is_private();
         let mut attempt = |fd, context: &FdContext, done| {
             let goes_on = done > 0 && self.kind() == Kind::Tcp;
             let result =

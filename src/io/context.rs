@@ -6,6 +6,7 @@ use libc::{
 };
 
 use super::Kind;
+use super::attempts::Attempts;
 use super::event_loop::EventLoop;
 use super::waiter::{ByLink, RECHECK, Waiter};
 use crate::arch;
@@ -120,8 +121,7 @@ pub struct FdContext {
     edges: [AtomicU32; 2],
     /// Only a hint for prefetching.
     pub(super) last_waiter: core::sync::atomic::AtomicUsize,
-    /// The retries that are in the kernel now, which a `close` must let finish.
-    pub(super) attempts: AtomicU32,
+    pub(super) attempts: Attempts,
     /// Held from the poll that finds a connection to the `accept` that takes it.
     pub(super) is_accepting: AtomicBool,
     /// Held while `O_NONBLOCK` is set behind the program's back.

@@ -18,8 +18,9 @@ use crate::sys::own_fd::OwnFd;
 use crate::sys::signals::{ALL, SET_SIZE};
 use crate::sys::{Result, Sysno, syscall};
 
-/// How many each worker has. The first has two more.
-pub const DESCRIPTORS: u64 = 3;
+/// How many each worker has, and how many more the first has.
+pub const DESCRIPTORS: usize = 3;
+pub const PROCESS_DESCRIPTORS: usize = 2;
 /// Lets timers that are close together share a wake-up. The kernel allows its own 50 µs.
 const SLACK: u64 = 20 * MICROSECOND;
 const NEVER: u64 = u64::MAX;
@@ -131,8 +132,8 @@ impl EventLoop {
 impl Reactor for EventLoop {
     fn open(&'static self) -> Result<()> {
         let timer = |clock| timerfd_create(clock, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK);
-        self.tickle.open(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK))?;
-        self.alarm.open(timer(TimerfdClockId::Monotonic))?;
+        self.tickle.open(|| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK))?;
+        self.alarm.open(|| timer(TimerfdClockId::Monotonic))?;
         self.alarm_at.store(NEVER, Relaxed);
         let sources = [
             Source { fd: &self.tickle, token: TICKLE, can_read: true },
@@ -143,8 +144,8 @@ impl Reactor for EventLoop {
         if !self.watches_process {
             return self.poller.open(&sources[..2]);
         }
-        self.signals.open(signalfd())?;
-        self.time_set.open(timer(TimerfdClockId::Realtime))?;
+        self.signals.open(signalfd)?;
+        self.time_set.open(|| timer(TimerfdClockId::Realtime))?;
         self.await_time_set()?;
         self.poller.open(&sources)
     }

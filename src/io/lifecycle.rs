@@ -114,6 +114,15 @@ pub fn leave_to_kernel(fd: i32) {
     edit(fd, || (), |facts| facts.keeps_flags = true);
 }
 
+/// Notes that such a call has ended. It may have connected a socket that was waiting for its first write.
+pub fn after_blocking_call(fd: i32) {
+    if let Some(mut state) = FdContext::of(fd).map(|context| context.state.lock())
+        && state.facts.kind == Kind::FastOpen
+    {
+        state.facts.kind = Kind::Unknown;
+    }
+}
+
 /// Runs a call that reads the file's flags.
 pub fn reading_flags<T>(fd: i32, call: impl FnOnce() -> T) -> T {
     edit(fd, call, |_| ())
@@ -143,24 +152,43 @@ pub fn change_kind(fd: i32, kind: Kind) {
     context.state.lock().facts.kind = kind;
 }
 
-/// Takes the program's epoll sets out of ours, which counts against how deeply they may nest.
-/// False if there were none.
-pub fn release_epoll_sets() -> bool {
-    let is_nested = |context: &FdContext| {
-        let mut state = context.state.lock();
-        let is_nested = state.facts.kind == Kind::Epoll && state.poller.is_some();
-        if is_nested {
-            state.facts.kind = Kind::Opaque;
-            state.facts.is_unwatchable = true;
-        }
-        is_nested
-    };
-    CONTEXTS
-        .range(0, usize::MAX)
-        .filter(|(_, context)| is_nested(context))
-        .map(|(fd, _)| cancel_all(fd as i32))
-        .count()
-        > 0
+/// Takes the program's epoll sets that pass `test` out of our pollers for good. False if there were none.
+fn release_epoll_sets(test: impl Fn(&State) -> bool) -> bool {
+    let sets = CONTEXTS.range(0, usize::MAX).filter(|&(fd, _)| release_epoll_set(fd as i32, &test));
+    sets.count() > 0
+}
+
+fn release_epoll_set(fd: i32, test: impl Fn(&State) -> bool) -> bool {
+    let Some(mut state) = FdContext::of(fd).map(|context| context.state.lock()) else { return false };
+    let is_released = state.facts.kind == Kind::Epoll && test(&state);
+    if is_released {
+        (state.facts.kind, state.facts.is_unwatchable) = (Kind::Opaque, true);
+        state.deregister(fd);
+        state.fire(!0);
+    }
+    is_released
+}
+
+/// Being in one of our sets counts against how deeply the program's may nest. False if none was.
+pub fn unnest_epoll_sets() -> bool {
+    release_epoll_sets(|state| state.poller.is_some())
+}
+
+/// Called before a file is added to an epoll set, if polling the set would use up that file's events.
+pub fn stop_watching_epoll_set(fiber: &'static Fiber, set: i32) {
+    match Descriptor::get(fiber, set).filter(|set| set.kind() == Kind::Epoll) {
+        Some(known) if known.facts.is_private() => _ = release_epoll_set(set, |_| true),
+        // Any other may be a duplicate of it.
+        Some(_) => _ = release_epoll_sets(|state| !state.facts.is_private()),
+        None => {}
+    }
+}
+
+/// Notes that a short read of the socket no longer proves that nothing is left.
+pub fn distrust_short_reads(fd: i32) {
+    if let Some(context) = FdContext::of(fd) {
+        context.state.lock().facts.had_lasting_event = true;
+    }
 }
 
 /// Makes the waiters of a stopping worker's descriptors register them elsewhere.
@@ -222,17 +250,17 @@ fn retire(fd: i32, context: &'static FdContext) -> u32 {
     let generation = state.generation;
     drop(state);
     // A try that can block, and is still there after this long, has blocked and so has found its file.
-    if context.attempts.load(Acquire) != 0 {
-        sys::await_briefly(if may_block { 50 * MILLISECOND } else { u64::MAX }, || {
-            context.attempts.load(Acquire) == 0
-        });
+    if context.attempts.are_under_way() {
+        let patience = if may_block { 50 * MILLISECOND } else { u64::MAX };
+        sys::await_briefly(patience, || !context.attempts.are_under_way());
+        context.attempts.write_off();
     }
     generation
 }
 
 #[cold]
 fn move_waiters(fd: i32, state: &mut State, poller: Option<&'static Worker>, interest: u32) {
-    let duplicate = sys::borrow(fd).and_then(|fd| own_fd::hide(fd, None)).ok();
+    let duplicate = sys::borrow(fd).and_then(own_fd::hide).ok();
     let mut heir = duplicate.and_then(|duplicate| {
         let Some(context) = FdContext::of_open(duplicate) else {
             own_fd::close(duplicate);
@@ -262,14 +290,36 @@ pub(super) fn close_orphan(fd: i32, state: &mut State) {
 
 /// Frees a hidden number for the program's `dup2`, which then closes it as it would one of its own.
 pub fn surrender(fd: i32) -> Result<()> {
-    match own_fd::owner(fd) {
-        Some(owner) => owner.vacate(IoManager::tickle_all),
-        None => {
-            if let Some(context) = FdContext::of(fd) {
-                retire(fd, context);
+    if !own_fd::vacate(fd, IoManager::tickle_all)? {
+        if let Some(context) = FdContext::of(fd) {
+            retire(fd, context);
+        }
+        own_fd::reveal(fd);
+    }
+    Ok(())
+}
+
+/// Takes the waiters on the stack of a fiber that was killed out of their lists.
+pub fn forget_waits_of(fiber: &Fiber) {
+    for (fd, context) in CONTEXTS.range(0, usize::MAX) {
+        let state = &mut *context.state.lock();
+        let mut has_found = false;
+        for list in core::iter::once(&mut state.watchers).chain(&mut state.takers) {
+            let mut cursor = list.front_mut();
+            while let Some(waiter) = cursor.get() {
+                if waiter.fiber().is_some_and(|owner| core::ptr::eq(owner, fiber)) {
+                    has_found = cursor.remove().is_some();
+                } else {
+                    cursor.move_next();
+                }
             }
-            own_fd::reveal(fd);
-            Ok(())
+        }
+        if has_found {
+            context.attempts.write_off();
+            state.fire(!0);
+            if state.facts.is_orphan && !state.has_waiters() {
+                close_orphan(fd as i32, state);
+            }
         }
     }
 }

@@ -2,15 +2,42 @@
 
 use alloc::boxed::Box;
 
-use super::event_loop::{DESCRIPTORS, EventLoop};
+use super::event_loop::{DESCRIPTORS, EventLoop, PROCESS_DESCRIPTORS};
 use super::poller::Backend;
 use crate::log;
 use crate::scheduler::{Carrier, Reactor, Scheduler};
 use crate::sync::Mutex;
-use crate::sys::{Result, cpus, own_fd};
+use crate::sys::{Errno, Result, cpus, own_fd};
 
-/// The runtime's own descriptors take at most this fraction of the limit, unless workers are asked for.
+/// One scheduler's descriptors take at most this fraction of the limit, unless workers are asked for.
 const DESCRIPTOR_SHARE: u64 = 16;
+
+/// How many workers a new scheduler gets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Size {
+    Exactly(usize),
+    /// As the settings say, within two shares for all schedulers together, and one at least.
+    Full,
+    /// As many as fit in what is left of one share. With none it does not start.
+    Spare,
+}
+
+impl Size {
+    fn workers(self, configured: Option<usize>, cpus: usize) -> usize {
+        let limit = own_fd::soft_limit().min(i32::MAX as u64);
+        let (share, used) =
+            ((limit / DESCRIPTOR_SHARE) as usize, own_fd::hidden_between(-1, limit as i32 - 1).len());
+        let fit_in = |room: usize| room.saturating_sub(PROCESS_DESCRIPTORS) / DESCRIPTORS;
+        match (self, configured) {
+            (Self::Exactly(workers), _) => workers,
+            (Self::Full, Some(workers)) if IoManager::count() < 2 => workers,
+            (Self::Full, _) => {
+                fit_in((2 * share).saturating_sub(used).min(share)).clamp(1, configured.unwrap_or(cpus))
+            }
+            (Self::Spare, _) => fit_in(share.saturating_sub(used)).min(configured.unwrap_or(cpus)),
+        }
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Settings {
@@ -31,11 +58,11 @@ pub struct IoManager(&'static Scheduler);
 
 impl IoManager {
     /// Starts workers with the rights of `parent`, the caller, who is the first member.
-    pub fn start(parent: &Carrier, workers: Option<usize>) -> Result<Self> {
+    pub fn start(parent: &Carrier, size: Size) -> Result<Self> {
         let settings = SETTINGS.lock();
         let cpus = cpus::available();
-        let affordable = (own_fd::soft_limit() / DESCRIPTOR_SHARE / DESCRIPTORS).max(1);
-        let workers = workers.or(settings.workers).unwrap_or(cpus.min(affordable.try_into().unwrap_or(cpus)));
+        let workers =
+            Some(size.workers(settings.workers, cpus)).filter(|&workers| workers > 0).ok_or(Errno::EMFILE)?;
         let stopped =
             Scheduler::all().find(|scheduler| !scheduler.is_in_use() && scheduler.workers().len() == workers);
         let scheduler = stopped.unwrap_or_else(|| {

@@ -4,6 +4,7 @@
 //! `FdContext`, parks, and tries again (`blocking.rs`). The descriptor is registered with one
 //! worker's `Poller`, edge-triggered, from its first wait until it is closed.
 
+mod attempts;
 mod blocking;
 mod context;
 mod descriptor;
@@ -20,7 +21,7 @@ pub use blocking::Transfer;
 pub use context::{Event, FdContext, cancel_all, cancel_event};
 pub use descriptor::Descriptor;
 pub use kind::Kind;
-pub use manager::{IoManager, Settings, configure};
+pub use manager::{IoManager, Settings, Size, configure};
 pub use poller::Backend;
 pub use readiness::{Watch, poll_one, wait_for_any};
 pub use subscription::Subscription;

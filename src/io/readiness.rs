@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::CANNOT_PARK;
 use super::context::{FAILURE, FdContext, INPUT};
 use super::waiter::{PARTIAL, RECHECK, Waiter};
+use super::{CANNOT_PARK, Descriptor};
 use crate::fiber::Fiber;
 use crate::sync::Relaxed;
 use crate::sys::clock::Deadline;
@@ -63,7 +63,8 @@ pub fn wait_for_any(
     if !is_skipped && let count @ 1.. = ask(watches.first().map_or(-1, |first| first.fd))? {
         return Ok(Some(count));
     }
-    let deadline = timeout.map(Deadline::after);
+    let deadline =
+        timeout.map(|timeout| if timeout == 0 { Deadline::after(0) } else { Deadline::for_timeout(timeout) });
 
     // An event is the answer only if it cannot be older than this call. That holds if this fiber is
     // keeping the one worker that polls these descriptors from polling.
@@ -71,10 +72,18 @@ pub fn wait_for_any(
     let mut is_trusted = may_answer && here.is_some();
     for (watch, waiter) in watches.iter().zip(&waiters).filter(|(watch, _)| watch.fd >= 0) {
         let context = FdContext::of_open(watch.fd).ok_or(CANNOT_PARK)?;
+        let mut state = context.state.lock();
+        if !state.facts.kind.can_be_watched() {
+            drop(state);
+            Descriptor::get(fiber, watch.fd)
+                .filter(|known| known.kind().can_be_watched())
+                .ok_or(CANNOT_PARK)?;
+            state = context.state.lock();
+        }
         if may_answer && !is_skipped && watch.events & libc::POLLIN != 0 {
             waiter.note_drained(context);
         }
-        let poller = waiter.add_event(watch.fd, context, &mut context.state.lock())?;
+        let poller = waiter.add_event(watch.fd, context, &mut state)?;
         is_trusted &= poller.map(core::ptr::from_ref) == here.map(core::ptr::from_ref);
     }
     is_trusted &= fiber.carrier().worker().is_some();

@@ -5,7 +5,7 @@ use alloc::boxed::Box;
 use super::context::{FdContext, State};
 use super::readiness::{self, Watch};
 use super::waiter::Waiter;
-use super::{cancel_all, poll_one};
+use super::{Kind, cancel_all, poll_one};
 use crate::scheduler::{Notify, Target, Worker};
 use crate::sys::{self, Errno, Result, own_fd};
 
@@ -15,6 +15,8 @@ pub struct Subscription {
     fd: i32,
     /// Without the gate a `close` goes unseen, so no registration may outlast its subscription.
     sees_close: bool,
+    /// `None` until it matters.
+    uses_events_up: Option<bool>,
 }
 
 // SAFETY: the waiter's cell is touched only through `&mut self`.
@@ -40,7 +42,7 @@ impl Subscription {
         }
         let waiter = Box::new(Waiter::calling(Target::Call(receiver, token), worker, context, interest));
         waiter.add_event(fd, context, &mut context.state.lock()).map_err(|_| Errno::EOPNOTSUPP)?;
-        Ok(Self { waiter, fd, sees_close })
+        Ok(Self { waiter, fd, sees_close, uses_events_up: None })
     }
 
     /// Whether the program has this descriptor open.
@@ -52,8 +54,15 @@ impl Subscription {
     /// The bits of `poll(2)` that the descriptor has now. `POLLNVAL` once it has been closed.
     pub fn poll(&mut self) -> i16 {
         let watch = Watch { fd: self.fd, events: self.waiter.interest as i16, revents: 0 };
-        let ask = |fd, _: &FdContext, _| {
-            Ok(if readiness::is_quiet(&watch) { 0 } else { poll_one(fd, watch.events) })
+        let ask = |fd, _: &FdContext, fired: u32| {
+            let now = if readiness::is_quiet(&watch) { 0 } else { poll_one(fd, watch.events) };
+            // On some files the poller's own look uses the event up.
+            let is_used_up = now == 0
+                && fired as i16 & watch.events != 0
+                && *self
+                    .uses_events_up
+                    .get_or_insert_with(|| Kind::of(fd).is_ok_and(|kind| !kind.can_be_watched()));
+            Ok(if is_used_up { fired as i16 & watch.events } else { now })
         };
         self.waiter.retry(ask).unwrap_or(libc::POLLNVAL)
     }

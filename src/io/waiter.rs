@@ -75,7 +75,7 @@ impl Waiter {
     }
 
     #[inline]
-    fn fiber(&self) -> Option<&'static Fiber> {
+    pub fn fiber(&self) -> Option<&'static Fiber> {
         if let Target::Fiber(fiber) = self.target { Some(fiber) } else { None }
     }
 
@@ -183,10 +183,10 @@ impl Waiter {
         } else if state.poller.is_none() || self.interest & !state.registered != 0 {
             self.register(fd, &mut state)?;
         }
-        context.attempts.fetch_add(1, Relaxed);
+        let round = context.attempts.begin();
         drop(state);
         let result = attempt(fd, context, fired);
-        context.attempts.fetch_sub(1, Release);
+        context.attempts.end(round);
         result
     }
 

@@ -1,25 +1,30 @@
 //! A carrier is a kernel thread that runs fibers. Every kernel thread in the process is one.
 //!
+//! A `Carrier` is reused but never freed, so a late kick or letter is harmless. Its thread has a mapping:
+//!
 //! ```text
-//!   | guard | its own stack | its signal stack | Carrier | a blank thread descriptor |
+//!   | guard | its own stack | its signal stack | &Carrier | a blank thread descriptor |
 //! ```
 //!
 //! The signal trampoline finds the carrier from the signal stack, so it needs no thread-local storage.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 use core::cell::Cell;
 
 use super::staff::{Job, Mailbox};
 use super::stopwatch::Stopwatch;
 use super::{Worker, monitor};
-use crate::arch::float::Environment;
-use crate::arch::signal_frame::{AltStack, SignalInfo};
+use crate::arch::signal_frame::AltStack;
+use crate::arch::state::ThreadState;
 use crate::arch::{self, PAGE};
-use crate::fiber::{Fiber, Flag, Suspend};
+use crate::fiber::{Fiber, Flag, Suspend, attention};
 use crate::glibc::DESCRIPTOR_SIZE;
-use crate::sync::{Alone, AtomicI32, AtomicRef, AtomicU32, AtomicU64, Mutex, Relaxed};
+use crate::sync::{Alone, AtomicI32, AtomicRef, AtomicU32, AtomicU64, AtomicUsize, Mutex, Relaxed, SeqCst};
+use crate::sys::held_signals::HeldSignals;
 use crate::sys::signals::{self, ALL, FAULTS, KICK, SignalSet, bit};
-use crate::sys::{self, Result, memory};
+use crate::sys::{self, Result, clock, memory};
 
 /// The mask of a carrier that belongs to no one fiber.
 pub const SHARED_MASK: SignalSet = ALL & !(FAULTS | bit(KICK));
@@ -32,16 +37,20 @@ const MAPPING_SIZE: usize = CARRIER_OFFSET.next_multiple_of(PAGE) + PAGE;
 
 /// By thread id. Held while one is made, so that a change of credentials misses none.
 pub(super) static CARRIERS: Mutex<BTreeMap<i32, &'static Carrier>> = Mutex::new(BTreeMap::new());
+/// Those whose threads have ended.
+static UNUSED: Mutex<Vec<&'static Carrier>> = Mutex::new(Vec::new());
 
 pub struct Carrier {
     tid: AtomicI32,
+    /// The same, or 0 while a kick is on its way, so that kicks do not pile up in the user's signal queue.
+    kickable: AtomicI32,
     fiber: AtomicRef<Fiber>,
     /// The worker and the turn under which the fiber was started.
     turn: Cell<Option<(&'static Worker, u64)>>,
     /// The kernel's mask for this thread, or a value that no mask has if that is not known.
     pub real_mask: AtomicU64,
-    /// A signal that arrived while runtime code ran.
-    pub recorded: Cell<Option<SignalInfo>>,
+    /// The signals that arrived while runtime code ran.
+    pub recorded: HeldSignals,
 
     pub(super) mailbox: Mailbox,
     /// How many changes of credentials it has made.
@@ -51,6 +60,7 @@ pub struct Carrier {
     /// Its fiber ended a tied run early, by being bound.
     pub ended_tied_run: Cell<bool>,
     role: Cell<Role>,
+    mapping: AtomicUsize,
 }
 
 // SAFETY: the cells are touched only by the carrier's own thread.
@@ -67,41 +77,54 @@ pub(super) enum Role {
 }
 
 impl Carrier {
+    fn blank() -> &'static Self {
+        Box::leak(Box::new(Self {
+            tid: AtomicI32::new(0),
+            kickable: AtomicI32::new(0),
+            fiber: AtomicRef::none(),
+            turn: Cell::new(None),
+            real_mask: AtomicU64::new(!0),
+            recorded: HeldSignals::new(),
+            mailbox: Mailbox::default(),
+            credentials: AtomicU32::new(0),
+            quick_calls: Cell::new((0, 0)),
+            ended_tied_run: Cell::new(false),
+            role: Cell::new(Role::Dedicated),
+            mapping: AtomicUsize::new(0),
+        }))
+    }
+
     fn allocate(role: Role) -> Result<&'static Self> {
         let base = memory::map(MAPPING_SIZE)?;
-        let carrier = (base + CARRIER_OFFSET) as *mut Self;
+        let carrier = UNUSED.lock().pop().unwrap_or_else(Self::blank);
+        carrier.mapping.store(base, Relaxed);
+        carrier.role.set(role);
+        carrier.fiber.set(None);
+        carrier.turn.set(None);
+        carrier.real_mask.store(!0, Relaxed);
+        carrier.recorded.clear();
+        carrier.ended_tied_run.set(false);
         // SAFETY: the mapping is new and ours.
         unsafe {
-            carrier.write(Self {
-                tid: AtomicI32::new(0),
-                fiber: AtomicRef::none(),
-                turn: Cell::new(None),
-                real_mask: AtomicU64::new(!0),
-                recorded: Cell::new(None),
-
-                mailbox: Mailbox::default(),
-                credentials: AtomicU32::new(0),
-                quick_calls: Cell::new((0, 0)),
-                ended_tied_run: Cell::new(false),
-                role: Cell::new(role),
-            });
-            memory::guard(base, PAGE).inspect_err(|_| (*carrier).discard())?;
-            Ok(&*carrier)
+            ((base + CARRIER_OFFSET) as *mut &Self).write(carrier);
+            memory::guard(base, PAGE).inspect_err(|_| carrier.discard())?;
         }
+        Ok(carrier)
     }
 
     /// # Safety
-    /// No thread has run on it.
-    unsafe fn discard(&self) {
+    /// No thread is running on it.
+    pub(super) unsafe fn discard(&'static self) {
         // SAFETY: by the caller's promise.
         let _ = unsafe { memory::unmap(self.base(), MAPPING_SIZE) };
+        UNUSED.lock().push(self);
     }
 
     fn base(&self) -> usize {
-        core::ptr::from_ref(self) as usize - CARRIER_OFFSET
+        self.mapping.load(Relaxed)
     }
 
-    pub(super) fn stack_top(&self) -> usize {
+    pub fn stack_top(&self) -> usize {
         self.base() + PAGE + STACK_SIZE
     }
 
@@ -110,9 +133,12 @@ impl Carrier {
     }
 
     /// The carrier whose signal stack this is.
-    pub fn owning(stack: &AltStack) -> Option<&'static Self> {
+    ///
+    /// # Safety
+    /// `stack` is the calling thread's signal stack, as the kernel has it.
+    pub unsafe fn owning(stack: &AltStack) -> Option<&'static Self> {
         // SAFETY: a stack of this size is ours, and its thread is the caller or the caller's parent.
-        (stack.size == SIGNAL_STACK_SIZE).then(|| unsafe { &*((stack.base + stack.size) as *const Self) })
+        (stack.size == SIGNAL_STACK_SIZE).then(|| unsafe { *((stack.base + stack.size) as *const &Self) })
     }
 
     /// Makes the calling kernel thread the carrier of `fiber`. Returns the signal stack that it had.
@@ -122,6 +148,7 @@ impl Carrier {
         let old =
             unsafe { signals::set_alt_stack(&carrier.signal_stack()).inspect_err(|_| carrier.discard()) }?;
         carrier.tid.store(sys::gettid(), Relaxed);
+        carrier.allow_kicks();
         CARRIERS.lock().insert(carrier.tid(), carrier);
         carrier.take_on(fiber);
         Ok(old)
@@ -155,15 +182,18 @@ impl Carrier {
     }
 
     extern "C" fn main(address: usize) -> ! {
-        // SAFETY: `spawn` passed the carrier, whose mapping lasts until this thread exits.
+        // SAFETY: `spawn` passed the carrier.
         let carrier = unsafe { &*(address as *const Self) };
-        // SAFETY: as above.
+        // SAFETY: the mapping lasts until this thread exits.
         if let Err(error) = unsafe { signals::set_alt_stack(&carrier.signal_stack()) } {
             panic!("cannot set a signal stack: {error}");
         }
+        carrier.allow_kicks();
         carrier.set_mask(SHARED_MASK);
         match carrier.role.get() {
-            Role::Staff(scheduler, job) => scheduler.serve(carrier, job),
+            Role::Staff(scheduler, job) => {
+                scheduler.monitor.bell.reporting_death(|| scheduler.serve(carrier, job))
+            }
             Role::Monitor(scheduler) => monitor::watch(scheduler, carrier),
             Role::Dedicated => carrier.mailbox.wait().into_iter().for_each(|job| job.run(carrier)),
         }
@@ -171,11 +201,13 @@ impl Carrier {
     }
 
     /// Ends the calling kernel thread.
-    pub fn exit(&self, status: usize) -> ! {
+    pub fn exit(&'static self, status: usize) -> ! {
         signals::set_mask(ALL);
+        let base = self.base();
         CARRIERS.lock().remove(&self.tid());
-        // SAFETY: signals are blocked, and nobody can find the carrier any more.
-        unsafe { arch::thread::unmap_and_exit(self.base(), MAPPING_SIZE, status) }
+        UNUSED.lock().push(self);
+        // SAFETY: signals are blocked, and nobody else knows the mapping.
+        unsafe { arch::thread::unmap_and_exit(base, MAPPING_SIZE, status) }
     }
 
     pub fn count() -> usize {
@@ -190,6 +222,30 @@ impl Carrier {
     #[inline]
     pub fn fiber(&self) -> Option<&'static Fiber> {
         self.fiber.get()
+    }
+
+    pub(super) fn is_monitor(&self) -> bool {
+        matches!(self.role.get(), Role::Monitor(_))
+    }
+
+    /// Makes its thread enter the signal trampoline, unless it is about to. Any thread may call it.
+    pub fn kick(&self) {
+        if let tid @ 1.. = self.kickable.swap(0, SeqCst) {
+            signals::kick(tid);
+        }
+    }
+
+    /// Called by its own thread, before it looks for the reason of a kick.
+    pub fn allow_kicks(&self) {
+        self.kickable.store(self.tid(), SeqCst);
+    }
+
+    /// Runs `exec`, whose new program a kick would kill. `None` if one is on its way.
+    pub fn without_kicks<T>(&self, exec: impl FnOnce() -> T) -> Option<T> {
+        let result = (self.kickable.swap(0, SeqCst) != 0).then(exec)?;
+        // Makes up for any that were not sent.
+        signals::kick(self.tid());
+        Some(result)
     }
 
     pub fn set_mask(&self, mask: SignalSet) {
@@ -207,8 +263,8 @@ impl Carrier {
     /// Counts a call by a fiber that has no worker. True at the end of a run of calls with little between them.
     pub(super) fn counts_quick_call(&self) -> bool {
         const RUN: u32 = 32;
-        let ((last, count), now) = (self.quick_calls.get(), arch::ticks());
-        let count = if sys::clock::between(last, now) < monitor::SLICE / 4 { count + 1 } else { 0 };
+        let ((last, count), now) = (self.quick_calls.get(), clock::ticks());
+        let count = if clock::between(last, now) < monitor::SLICE / 4 { count + 1 } else { 0 };
         self.quick_calls.set((now, count % RUN));
         count == RUN
     }
@@ -228,7 +284,7 @@ impl Carrier {
     fn take_on(&self, fiber: &'static Fiber) {
         fiber.carrier.store(core::ptr::from_ref(self).cast_mut().cast(), Relaxed);
         self.fiber.set(Some(fiber));
-        fiber.gate.running_on.store(self.tid(), Relaxed);
+        fiber.gate.running_on.store(self.tid(), crate::sync::Release);
         // Pairs with the wake in `interrupt`: either it sees whom to kick, or the gate sees its attention bit.
         fiber.park.consume();
     }
@@ -237,31 +293,26 @@ impl Carrier {
     pub(super) fn put_down(&self, fiber: &Fiber) {
         self.fiber.set(None);
         fiber.gate.running_on.store(0, Relaxed);
-        if self.has_recorded() {
+        if self.recorded.set() != 0 {
             self.pass_on_recorded(fiber);
         }
     }
 
-    #[inline]
-    fn has_recorded(&self) -> bool {
-        // SAFETY: a shared look at our own cell, which is large to copy.
-        unsafe { &*self.recorded.as_ptr() }.is_some()
-    }
-
-    /// Moves the recorded signal to the fiber's queue.
+    /// Moves the recorded signals to the fiber's queue.
     #[cold]
     fn pass_on_recorded(&self, fiber: &Fiber) {
-        if let Some(info) = self.recorded.take() {
+        while let Some(info) = self.recorded.take(!0) {
             fiber.pending.lock().accept(info);
-            // It may have come after the fiber's last look. The fiber is not parked yet, and now won't be.
-            fiber.park.wake();
         }
+        // They may have come after the fiber's last look. The fiber is not parked yet, and now won't be.
+        fiber.demand(attention::SIGNAL);
+        fiber.park.wake();
     }
 
     /// Runs a fiber with no worker, until it suspends.
     #[inline(never)]
     pub(super) fn run_alone(&self, fiber: &'static Fiber) {
-        let (why, _) = self.run(fiber, None, &mut Stopwatch::start(), &mut Environment::read());
+        let (why, _) = self.run(fiber, None, &mut Stopwatch::start(), &mut ThreadState::read());
         super::park::commit(fiber, why, None);
     }
 
@@ -272,17 +323,17 @@ impl Carrier {
         fiber: &'static Fiber,
         worker: Option<&'static Worker>,
         stopwatch: &mut Stopwatch,
-        float: &mut Environment,
+        state: &mut ThreadState,
     ) -> (Suspend, bool) {
         fiber.cpu.start_run(stopwatch.now);
         self.take_on(fiber);
         let turn = worker.map(|worker| (worker, worker.begin_turn(fiber)));
         self.turn.set(turn);
         if turn.is_none() {
-            fiber.cpu.follow_carrier(sys::clock::cpu_time(Some(self.tid())).unwrap_or(0));
+            fiber.cpu.follow_carrier(clock::cpu_time(Some(self.tid())).unwrap_or(0));
         }
         // SAFETY: the fiber came from a run queue or a mailbox, which hold it only while nobody runs it.
-        let why = unsafe { fiber.resume(float) };
+        let why = unsafe { fiber.resume(state) };
         let has_worker = self.turn.get().is_some_and(|(worker, turn)| worker.turn.end(turn));
         self.put_down(fiber);
         if stopwatch.lap(fiber, (!has_worker).then(|| self.tid())) < monitor::SLICE {
@@ -293,9 +344,12 @@ impl Carrier {
 
     pub(super) fn after_fork(&'static self, alone: &Alone) {
         self.tid.store(sys::gettid(), Relaxed);
+        self.allow_kicks();
         self.turn.set(None);
+        self.role.set(Role::Dedicated);
         self.mailbox.after_fork(alone);
         self.fiber().into_iter().for_each(|fiber| self.take_on(fiber));
         CARRIERS.reset(alone, BTreeMap::from([(self.tid(), self)]));
+        UNUSED.reset(alone, Vec::new());
     }
 }

@@ -6,7 +6,7 @@
 
 use super::carrier::{CARRIERS, Carrier};
 use crate::sync::{AtomicU32, AtomicUsize, SeqCst};
-use crate::sys::{self, Result, Sysno, signals, syscall};
+use crate::sys::{self, Result, Sysno, syscall};
 
 /// The number of the latest change.
 static CHANGES: AtomicU32 = AtomicU32::new(0);
@@ -39,21 +39,19 @@ pub fn change_everywhere(carrier: &Carrier, call: [usize; 4]) -> Result<usize> {
     CHANGES.store(change, SeqCst);
     let mut round = 0u32;
     sys::await_briefly(u64::MAX, || {
-        let carriers = CARRIERS.lock();
-        let mut behind =
-            carriers.values().filter(|other| other.credentials.load(SeqCst) != change).peekable();
-        let is_done = behind.peek().is_none();
-        // A kick can be refused when the signal queue is full, and a new carrier has had none.
-        if round.is_multiple_of(256) {
-            behind.for_each(|other| signals::kick(other.tid()));
-        }
         round += 1;
-        is_done
+        // One that has been killed would never answer.
+        if round.is_multiple_of(256) {
+            super::killed::reap();
+        }
+        let carriers = CARRIERS.lock();
+        let behind = carriers.values().filter(|other| other.credentials.load(SeqCst) != change);
+        behind.map(|other| other.kick()).count() == 0
     });
     result
 }
 
-/// Called by the trampoline on a kick.
+/// Called by the trampoline.
 pub fn catch_up(carrier: &Carrier) {
     let change = CHANGES.load(SeqCst);
     if carrier.credentials.load(SeqCst).wrapping_add(1) == change {

@@ -15,6 +15,7 @@ mod bell;
 pub mod carrier;
 pub mod credentials;
 mod inbox;
+mod killed;
 mod monitor;
 mod park;
 mod queue;
@@ -30,14 +31,14 @@ use alloc::vec::Vec;
 
 pub use carrier::Carrier;
 pub use park::{
-    exit, give_worker_away, has_spent_budget, interrupt, park, requeue, schedule_new, spend_budget,
-    vacate_carrier, wake, wake_all, wake_from_worker, wake_in_turn, yield_now,
+    Endings, exit, give_worker_away, has_spent_budget, interrupt, park, requeue, schedule_new, set_endings,
+    spend_budget, vacate_carrier, wake, wake_all, wake_from_worker, wake_in_turn, yield_now,
 };
 pub use target::{Notify, Target};
 pub use worker::{Counters, Worker};
 
 use crate::fiber::Fiber;
-use crate::sync::{Alone, AtomicBool, AtomicRef, AtomicU32, AtomicUsize, Relaxed, SeqCst};
+use crate::sync::{Alone, AtomicBool, AtomicRef, AtomicU32, AtomicU64, AtomicUsize, Relaxed, SeqCst};
 use crate::sys::Result;
 
 /// What a worker does when it has no fiber to run. The `IoManager` supplies one for each.
@@ -71,6 +72,8 @@ pub struct Scheduler {
     is_short_staffed: AtomicBool,
     staff: staff::Staff,
     monitor: monitor::Monitor,
+    /// The `digest_of_settings` that its kernel threads started with.
+    pub settings: AtomicU64,
     /// The one made before it.
     pub older: Option<&'static Scheduler>,
 }
@@ -92,6 +95,7 @@ impl Scheduler {
             is_short_staffed: AtomicBool::new(false),
             staff: staff::Staff::default(),
             monitor: monitor::Monitor::default(),
+            settings: AtomicU64::new(0),
             older: NEWEST.get(),
         }));
         scheduler.workers.iter().for_each(|worker| worker.scheduler.set(Some(scheduler)));
@@ -117,10 +121,12 @@ impl Scheduler {
         self.is_stopping.store(false, SeqCst);
         self.members.store(1, Relaxed);
         self.idle.store(self.workers.len() as u32, Relaxed);
+        self.settings.store(crate::sys::cpus::digest_of_settings(parent.tid()), Relaxed);
+        self.monitor.set_cpus(cpus.min(self.workers.len()));
         // A late waker may have left a job behind when it last stopped.
         self.disband();
         let opened = self.workers.iter().try_for_each(Worker::open);
-        opened.and_then(|()| monitor::start(self, parent, cpus)).inspect_err(|_| self.close())?;
+        opened.and_then(|()| monitor::start(self, parent)).inspect_err(|_| self.close())?;
         // One carrier for the first worker, and a spare.
         self.hire(parent).and_then(|()| self.hire(parent)).inspect_err(|_| self.leave())?;
         // The first worker watches for the process's signals, so it must run even with no fiber.
@@ -167,6 +173,23 @@ impl Scheduler {
         }
     }
 
+    /// A fiber may have been bound to the monitor's kernel thread, when the system had no other.
+    #[inline]
+    pub fn has_monitor(&self) -> bool {
+        !self.monitor.is_lost.load(Relaxed)
+    }
+
+    /// Starts another monitor from `parent`, the caller, who is a member.
+    #[cold]
+    pub fn replace_monitor(&'static self, parent: &Carrier) -> Result<()> {
+        if self.monitor.is_lost.swap(false, SeqCst) { monitor::start(self, parent) } else { Ok(()) }
+    }
+
+    /// Makes each scheduler's first worker look for the process's signals. Safe in a signal handler.
+    pub fn tickle_first_workers() {
+        Self::all().for_each(|scheduler| scheduler.workers[0].reactor.tickle());
+    }
+
     pub fn wake_monitor(&self) {
         self.monitor.bell.ring_if_dozing();
     }
@@ -182,8 +205,9 @@ impl Scheduler {
     }
 
     #[inline]
-    fn must_rotate(&self) -> bool {
-        self.is_short_staffed.load(Relaxed) && self.is_short_staffed.swap(false, Relaxed)
+    fn must_rotate(&self, carrier: &Carrier) -> bool {
+        carrier.is_monitor()
+            || (self.is_short_staffed.load(Relaxed) && self.is_short_staffed.swap(false, Relaxed))
     }
 
     #[inline]

@@ -7,10 +7,10 @@ use alloc::vec::Vec;
 use super::bell::Bell;
 use super::carrier::{Carrier, Role};
 use super::staff::Job;
-use super::{Scheduler, Worker, park};
+use super::{Scheduler, Worker, killed, park, roaming};
 use crate::fiber::{Fiber, Flag, attention, registry, stacks};
 use crate::log;
-use crate::sync::{AtomicI32, AtomicU32, Relaxed, SeqCst};
+use crate::sync::{AtomicBool, AtomicI32, AtomicU32, Relaxed, SeqCst};
 use crate::sys::clock::{self, Clock, MICROSECOND, MILLISECOND, SECOND};
 use crate::sys::{self, Result, heap};
 
@@ -24,6 +24,10 @@ const CALM_AFTER: u64 = SECOND;
 /// How long a carrier that is not running may be thought to be only waiting for a CPU.
 const PATIENCE: u64 = 10 * MILLISECOND;
 const DOZE_AFTER: u64 = 10 * MILLISECOND;
+/// How long after the ring at its death a kernel thread may still exist.
+const DYING: u64 = SECOND;
+/// Free stacks that go unused for this long are given back.
+const TRIM_INTERVAL: u64 = SECOND / 2;
 const MOST_CROWDING: u64 = 8;
 const MOST_SPILLED: usize = 64;
 
@@ -32,18 +36,23 @@ pub struct Monitor {
     pub bell: Bell,
     tid: AtomicI32,
     cpus: AtomicU32,
+    pub is_lost: AtomicBool,
 }
 
 impl Monitor {
     pub fn tid(&self) -> i32 {
         self.tid.load(Relaxed)
     }
+
+    pub fn set_cpus(&self, cpus: usize) {
+        self.cpus.store(cpus as u32, Relaxed);
+    }
 }
 
-pub fn start(scheduler: &'static Scheduler, parent: &Carrier, cpus: usize) -> Result<()> {
-    scheduler.monitor.cpus.store(cpus.min(scheduler.workers.len()) as u32, Relaxed);
-    let carrier = parent.spawn(Role::Monitor(scheduler))?;
-    scheduler.monitor.tid.store(carrier.tid(), Relaxed);
+pub fn start(scheduler: &'static Scheduler, parent: &Carrier) -> Result<()> {
+    let started = parent.spawn(Role::Monitor(scheduler));
+    scheduler.monitor.is_lost.store(started.is_err(), SeqCst);
+    scheduler.monitor.tid.store(started?.tid(), Relaxed);
     Ok(())
 }
 
@@ -170,12 +179,26 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
     let mut records: Vec<Record> = alloc::vec![Record::default(); scheduler.workers.len()];
     let mut outcasts = Outcasts::default();
     let (mut busy_at, mut stuck_at) = (Clock::Monotonic.now(), 0);
+    let (mut trimmed_at, mut reap_until) = (busy_at, 0);
     loop {
-        let rung = monitor.bell.rings();
+        let (rung, has_carrier_died) = monitor.bell.rings();
         if scheduler.is_stopping.load(SeqCst) {
             break;
         }
         let now = Clock::Monotonic.now();
+        if has_carrier_died {
+            reap_until = now + DYING;
+        }
+        if now < reap_until {
+            killed::reap();
+            busy_at = now;
+        }
+        if now - trimmed_at > TRIM_INTERVAL {
+            trimmed_at = now;
+            if stacks::trim_unused() {
+                heap::trim();
+            }
+        }
         let mut needs_close_watch = false;
         for (worker, record) in scheduler.workers.iter().zip(&mut records) {
             let turn = worker.turn.current();
@@ -188,6 +211,10 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
             }
         }
         if !fill_vacancies(scheduler, carrier) {
+            // While it stood in, a fiber may have been bound to it, and another monitor have been started.
+            if monitor.tid() != carrier.tid() {
+                return;
+            }
             sys::sleep_on(&AtomicU32::new(0), 0, Some(CALM_WATCH));
         } else if needs_close_watch {
             monitor.bell.nap(rung, CLOSE_WATCH);
@@ -217,6 +244,8 @@ fn fill_vacancies(scheduler: &'static Scheduler, monitor: &'static Carrier) -> b
             registry::with_all(|fibers| {
                 fibers.filter(holds_carrier).for_each(|fiber| park::interrupt(fiber, attention::YIELD))
             });
+            // Its own kernel thread is lying idle.
+            roaming::recall();
             scheduler.stand_in(monitor);
             return false;
         }

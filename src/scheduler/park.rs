@@ -5,11 +5,11 @@ use core::ptr;
 use super::queue::Place;
 use super::worker::WORTH_HELP;
 use super::{Target, Worker, monitor, roaming};
-use crate::arch::{self, interruptible};
+use crate::arch::interruptible;
 use crate::fiber::{Fiber, Flag, Suspend, Woken};
-use crate::sync::{AtomicUsize, Relaxed, SeqCst};
+use crate::sync::{AtomicRef, Relaxed, SeqCst};
+use crate::sys;
 use crate::sys::clock::{self, Clock, Deadline};
-use crate::sys::{self, signals};
 
 /// Suspends the running fiber until it is woken or the deadline passes. It may return for no reason.
 #[inline(always)]
@@ -50,7 +50,7 @@ fn sleep(fiber: &Fiber, deadline: Option<Deadline>) {
 #[inline(always)]
 pub fn yield_now(fiber: &'static Fiber) -> bool {
     let has_reason = match fiber.carrier().worker() {
-        Some(worker) => worker.has_backlog() || worker.is_poll_due(arch::ticks()),
+        Some(worker) => worker.has_backlog() || worker.is_poll_due(clock::ticks()),
         None => has_reformed(fiber),
     };
     if has_reason {
@@ -106,7 +106,7 @@ pub fn requeue(fiber: &'static Fiber) {
 pub fn give_worker_away(fiber: &Fiber) {
     let carrier = fiber.carrier();
     if let Some((worker, turn)) = carrier.turn() {
-        let so_far = fiber.cpu.current_run(arch::ticks(), None);
+        let so_far = fiber.cpu.current_run(clock::ticks(), None);
         fiber.cpu.follow_carrier(clock::cpu_time(Some(carrier.tid())).unwrap_or(0).saturating_sub(so_far));
         if worker.turn.end(turn) {
             worker.hand_off();
@@ -114,14 +114,27 @@ pub fn give_worker_away(fiber: &Fiber) {
     }
 }
 
-type AfterExit = fn(&'static Fiber, Option<&'static Worker>);
-static AFTER_EXIT: AtomicUsize = AtomicUsize::new(0);
+/// What the layer above does with a fiber that has left its stack for good.
+pub struct Endings {
+    /// Is given the worker from whose loop the call comes, if any.
+    pub exited: fn(&'static Fiber, Option<&'static Worker>),
+    /// Its kernel thread was killed in the middle of a system call.
+    pub killed: fn(&'static Fiber),
+}
 
-/// Leaves the running shared fiber for good. The carrier then calls `after_exit`, always the same function.
-pub fn exit(fiber: &'static Fiber, after_exit: AfterExit) -> ! {
-    if AFTER_EXIT.load(Relaxed) == 0 {
-        AFTER_EXIT.store(after_exit as usize, Relaxed);
-    }
+static ENDINGS: AtomicRef<Endings> = AtomicRef::none();
+
+pub fn set_endings(endings: &'static Endings) {
+    ENDINGS.set(Some(endings));
+}
+
+#[inline]
+pub(super) fn endings() -> &'static Endings {
+    ENDINGS.get().expect("the gate sets them when it opens")
+}
+
+/// Leaves the running shared fiber for good.
+pub fn exit(fiber: &'static Fiber) -> ! {
     fiber.suspend(Suspend::Exit);
     unreachable!("a fiber that has exited is not resumed")
 }
@@ -136,10 +149,7 @@ pub(super) fn commit(fiber: &'static Fiber, why: Suspend, here: Option<&'static 
             None => schedule_remotely(fiber),
         },
         Suspend::GoHome => roaming::arrive(fiber),
-        Suspend::Exit => {
-            // SAFETY: `exit` stored a function of this type before it suspended.
-            (unsafe { core::mem::transmute::<usize, AfterExit>(AFTER_EXIT.load(Relaxed)) })(fiber, here)
-        }
+        Suspend::Exit => (endings().exited)(fiber, here),
     }
 }
 
@@ -240,7 +250,7 @@ pub fn interrupt(fiber: &'static Fiber, attention: u32) {
     fiber.demand(attention);
     if claim(fiber) {
         schedule_remotely(fiber);
-    } else if let running_on @ 1.. = fiber.gate.running_on.load(SeqCst) {
-        signals::kick(running_on);
+    } else if fiber.gate.running_on.load(SeqCst) != 0 {
+        fiber.carrier().kick();
     }
 }

@@ -12,6 +12,7 @@ use super::{Carrier, park};
 use crate::arch::stack;
 use crate::fiber::{Fiber, Flag, Suspend, attention};
 use crate::sync::{AtomicBool, AtomicRef, AtomicU64, Relaxed, SeqCst};
+use crate::sys;
 use crate::sys::signals::{ALL, ALWAYS_OPEN, SignalSet};
 
 /// How many calls that a worker would make cheaper it takes for the main thread to leave home.
@@ -89,24 +90,53 @@ fn become_coroutine(fiber: &'static Fiber) {
     }
 }
 
-fn wait_for_return(home: &Carrier, fiber: &'static Fiber) {
+fn wait_for_return(home: &'static Carrier, fiber: &'static Fiber) {
     // The trampoline closes the mask when it records a signal.
     let recall = || {
         if home.real_mask.load(Relaxed) != home_mask() & !ALWAYS_OPEN {
             park::interrupt(fiber, attention::BIND);
         }
     };
-    while home.mailbox.check(None, recall).is_err() {}
+    loop {
+        match home.mailbox.check(None, recall) {
+            Ok(Some(_)) => return,
+            Ok(None) => home.exit(0),
+            Err(_) => {}
+        }
+    }
 }
 
-/// Called by the trampoline on a carrier with no fiber. True if it is the home, which then calls
-/// the main thread back for the signal that the caller records.
-pub fn ring_if_home(carrier: &Carrier) -> bool {
-    let is_home = HOME.get().is_some_and(|home| core::ptr::eq(home, carrier)) && IS_WAITING.load(SeqCst);
-    if is_home {
-        carrier.mailbox.bell.fetch_add(1, SeqCst);
+/// Asks the main thread to come home, if it is away.
+pub fn recall() {
+    if let Some(main) = MAIN.get().filter(|main| is_away(main)) {
+        park::interrupt(main, attention::BIND);
     }
-    is_home
+}
+
+/// Waits until the home is asleep, and so has taken no signal, or has called the running main thread back.
+pub fn await_sleep_or_recall(main: &Fiber) {
+    if let Some(home) = HOME.get() {
+        sys::await_briefly(u64::MAX, || sys::has_sleeper(&home.mailbox.bell) || main.needs_attention());
+    }
+}
+
+/// Ends the home of a main thread that was killed while it was away.
+pub(super) fn abandon_home(fiber: &Fiber) {
+    if let Some(home) = HOME.get().filter(|_| is_away(fiber)) {
+        close_home(fiber);
+        home.mailbox.post(None);
+    }
+}
+
+/// The main thread, if this carrier is its home and is waiting for it.
+pub fn awaited_at(carrier: &Carrier) -> Option<&'static Fiber> {
+    MAIN.get()
+        .filter(|_| HOME.get().is_some_and(|home| core::ptr::eq(home, carrier)) && IS_WAITING.load(SeqCst))
+}
+
+/// Called by the trampoline on the home, which then calls the main thread back for the recorded signal.
+pub fn ring(home: &Carrier) {
+    home.mailbox.bell.fetch_add(1, SeqCst);
 }
 
 /// Brings the running main thread back to its own kernel thread, if it is away.

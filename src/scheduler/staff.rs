@@ -42,7 +42,6 @@ pub struct Mailbox {
 
 impl Mailbox {
     pub(super) fn post(&self, job: Option<Job>) {
-        // The reader may exit, and unmap the mailbox, as soon as the lock is free.
         let mut letter = self.letter.lock();
         *letter = Some(job);
         self.bell.fetch_add(1, SeqCst);
@@ -93,13 +92,17 @@ pub struct Staff(Mutex<Roster>);
 impl Scheduler {
     /// Finds a carrier for the job. Any thread may call it.
     pub(super) fn employ(&self, job: Job) {
+        self.employ_or(job, VecDeque::push_back);
+    }
+
+    fn employ_or(&self, job: Job, keep: fn(&mut VecDeque<Job>, Job)) {
         let mut roster = self.staff.0.lock();
         if let Some(spare) = roster.spares.pop() {
             roster.employed += 1;
             drop(roster);
             spare.mailbox.post(Some(job));
         } else {
-            roster.vacancies.push_back(job);
+            keep(&mut roster.vacancies, job);
             drop(roster);
             self.monitor.bell.ring();
         }
@@ -115,7 +118,10 @@ impl Scheduler {
         if let Err(error) = hired {
             log!(Debug, "cannot start a kernel thread: {error}");
             self.dismiss();
-            job.into_iter().for_each(|job| self.employ(job));
+            if let Some(job) = job {
+                // It keeps its place, or the same job could be passed over every time.
+                self.employ_or(job, VecDeque::push_front);
+            }
         }
         hired
     }
@@ -142,14 +148,28 @@ impl Scheduler {
         !self.staff.0.lock().vacancies.is_empty()
     }
 
-    /// Strikes off a carrier that will not come back, such as one that a fiber is bound to.
-    pub fn dismiss(&self) {
+    /// Lets a fiber keep the calling carrier.
+    pub fn give_up(&self, carrier: &Carrier) {
+        self.dismiss();
+        if carrier.tid() == self.monitor.tid() {
+            self.monitor.is_lost.store(true, SeqCst);
+        }
+    }
+
+    /// Strikes off a carrier that will not come back.
+    pub(super) fn dismiss(&self) {
         self.staff.0.lock().employed -= 1;
     }
 
-    /// Takes back a carrier whose fiber is no longer bound.
-    pub fn reinstate(&self) {
-        self.staff.0.lock().employed += 1;
+    /// Takes back a carrier whose fiber is no longer bound. False if no monitor would watch over the fiber.
+    pub fn reinstate(&self, carrier: &Carrier) -> bool {
+        let is_watched = if carrier.tid() == self.monitor.tid() {
+            self.monitor.is_lost.swap(false, SeqCst)
+        } else {
+            self.has_monitor()
+        };
+        self.staff.0.lock().employed += usize::from(is_watched);
+        is_watched
     }
 
     /// Tells the spares to exit. True once no carrier is left.

@@ -3,7 +3,6 @@
 //! Reading the tick counter is a tenth of a switch. So while runs are very short, only one in several
 //! is timed, and the others are taken to be as long. That ends once the program reads a CPU clock.
 
-use crate::arch;
 use crate::fiber::{CpuTime, Fiber};
 use crate::sync::Relaxed;
 use crate::sys::clock::{self, MICROSECOND};
@@ -22,7 +21,7 @@ pub struct Stopwatch {
 
 impl Stopwatch {
     pub fn start() -> Self {
-        Self { now: arch::ticks(), untimed: 0, may_skip: 0, typical: 0 }
+        Self { now: clock::ticks(), untimed: 0, may_skip: 0, typical: 0 }
     }
 
     /// Charges the fiber for the run that has just ended, and returns its nanoseconds.
@@ -43,7 +42,7 @@ impl Stopwatch {
     #[inline]
     fn read(&mut self, fiber: &Fiber, off_worker: Option<i32>) -> u64 {
         let (earlier, untimed) =
-            (core::mem::replace(&mut self.now, arch::ticks()), core::mem::take(&mut self.untimed));
+            (core::mem::replace(&mut self.now, clock::ticks()), core::mem::take(&mut self.untimed));
         if off_worker.is_some() {
             return fiber.cpu.current_run(self.now, off_worker);
         }

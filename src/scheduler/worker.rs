@@ -9,8 +9,7 @@ use super::staff::Job;
 use super::stopwatch::Stopwatch;
 use super::turn::Turn;
 use super::{Reactor, Scheduler, Target, park};
-use crate::arch;
-use crate::arch::float::Environment;
+use crate::arch::state::ThreadState;
 use crate::fiber::{Fiber, Flag, Suspend};
 use crate::sync::{AtomicI32, AtomicRef, AtomicU64, Mutex, Relaxed, SeqCst, bump};
 use crate::sys::Result;
@@ -174,7 +173,7 @@ impl Worker {
             Target::Call(..) => calls.push(target),
         });
         calls.into_iter().for_each(|target| target.wake_from_worker(self));
-        self.polled_at.store(arch::ticks(), Relaxed);
+        self.polled_at.store(clock::ticks(), Relaxed);
     }
 
     /// Runs fibers until the worker is taken away or the scheduler stops.
@@ -183,7 +182,7 @@ impl Worker {
         let scheduler = self.scheduler();
         self.carrier_tid.store(carrier.tid(), Relaxed);
         scheduler.monitor.bell.ring_if_dozing();
-        let mut float = Environment::read();
+        let mut state = ThreadState::read();
         let mut stopwatch = Stopwatch::start();
         let mut busy_since = stopwatch.now;
         let first_turn = self.turn.current();
@@ -200,7 +199,7 @@ impl Worker {
                 }
                 self.expire_timers();
                 stopwatch = Stopwatch::start();
-                if self.turn.current() != first_turn && scheduler.must_rotate() {
+                if self.turn.current() != first_turn && scheduler.must_rotate(carrier) {
                     self.inbox.edit(|queue| queue.take_back(yielded, was_tied));
                     return self.hand_off();
                 }
@@ -209,7 +208,7 @@ impl Worker {
                 if scheduler.is_stopping.load(SeqCst) {
                     return;
                 }
-                if scheduler.must_rotate() {
+                if scheduler.must_rotate(carrier) {
                     return self.hand_off();
                 } else if !self.steal_work() {
                     self.idle();
@@ -239,7 +238,7 @@ impl Worker {
             if is_hog {
                 self.hand_off();
             }
-            let (why, has_worker) = carrier.run(fiber, (!is_hog).then_some(self), &mut stopwatch, &mut float);
+            let (why, has_worker) = carrier.run(fiber, (!is_hog).then_some(self), &mut stopwatch, &mut state);
             if !has_worker {
                 park::commit(fiber, why, None);
                 if !carrier.ended_tied_run.take() && was_tied {

@@ -8,8 +8,10 @@ use libc::{
 use super::trampoline;
 use crate::arch::signal_frame;
 use crate::fiber::{PendingSignals, registry};
-use crate::sync::Mutex;
-use crate::sys::signals::{self, ALL, ALWAYS_OPEN, BAD_ACCESS, FAULTS, KICK, LAST, SET_SIZE, SignalSet, bit};
+use crate::sync::{AtomicU64, Mutex, Relaxed};
+use crate::sys::signals::{
+    self, ALL, ALWAYS_OPEN, BAD_ACCESS, FAULTS, FIRST_REALTIME, KICK, LAST, SET_SIZE, SignalSet, bit,
+};
 use crate::sys::user::Plain;
 use crate::sys::{Result, Sysno, syscall};
 
@@ -42,6 +44,21 @@ pub struct Action {
 unsafe impl Plain for Action {}
 
 static ACTIONS: Mutex<[Action; LAST as usize]> = Mutex::new([Action::DEFAULT; LAST as usize]);
+
+/// The signals that have ever had a handler.
+static HANDLED: AtomicU64 = AtomicU64::new(0);
+
+/// Includes every signal that has a handler of the program's. glibc's own come only from this process.
+#[inline]
+pub fn handled() -> SignalSet {
+    HANDLED.load(Relaxed)
+}
+
+fn note_handler(signal: i32, action: &Action) {
+    if action.has_handler() && !(FIRST_REALTIME..=KICK).contains(&signal) {
+        HANDLED.fetch_or(bit(signal), Relaxed);
+    }
+}
 
 impl Action {
     const DEFAULT: Self = Self { handler: SIG_DFL, flags: 0, restorer: 0, mask: 0 };
@@ -100,6 +117,7 @@ pub fn has_kernel_handler(signal: i32) -> bool {
 pub(super) fn take_over() {
     for (signal, slot) in signals::members(!0).zip(ACTIONS.lock().iter_mut()) {
         *slot = exchange_with_kernel(signal, None).unwrap_or(Action::DEFAULT);
+        note_handler(signal, slot);
         let real = slot.real(signal);
         if real.handler != slot.handler {
             // The kernel gave us this action, so it takes one in its place.
@@ -116,6 +134,7 @@ pub fn get(signal: i32) -> Action {
 pub fn set(signal: i32, action: Action) -> Result<Action> {
     let action =
         Action { flags: action.flags & u64::from(KNOWN_FLAGS as u32), mask: action.mask & ALL, ..action };
+    note_handler(signal, &action);
     let mut actions = ACTIONS.lock();
     exchange_with_kernel(signal, Some(&action.real(signal)))?;
     let old = core::mem::replace(&mut actions[signal as usize - 1], action);

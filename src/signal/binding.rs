@@ -17,7 +17,7 @@ pub fn bind(fiber: &'static Fiber) {
     }
     scheduler::give_worker_away(fiber);
     if let Some(worker) = fiber.worker() {
-        worker.scheduler().dismiss();
+        worker.scheduler().give_up(fiber.carrier());
         if fiber.clear(Flag::Tied) {
             fiber.carrier().ended_tied_run.set(true);
             worker.end_tied_run();
@@ -25,7 +25,7 @@ pub fn bind(fiber: &'static Fiber) {
     }
     let tid = fiber.carrier().tid();
     // `sigwait` and signalfd look only in the kernel.
-    registry::set_own_tid(fiber, Some(tid), || flush_pending(fiber, SHARED_MASK));
+    registry::set_own_tid(fiber, tid, || flush_pending(fiber, SHARED_MASK));
     fiber.set(Flag::Bound);
     fiber.demand(attention::RECORDED);
     publish_identity(fiber);
@@ -57,14 +57,11 @@ pub(super) fn unbind(fiber: &'static Fiber) {
     let Some(worker) = fiber.worker().filter(|_| fiber.is(Flag::Bound) && !stays) else { return };
     let carrier = fiber.carrier();
     carrier.set_mask(signals::ALL);
-    let mut must_stay = false;
-    registry::set_own_tid(fiber, None, || must_stay = fiber.is(Flag::Pinned) || signals::pending() != 0);
-    if must_stay {
-        // The kernel does not say which pending signals are this thread's own.
-        registry::set_own_tid(fiber, Some(carrier.tid()), || ());
-    } else {
+    // The kernel does not say which pending signals are this thread's own, so any keeps it bound.
+    let may_go =
+        || !fiber.is(Flag::Pinned) && signals::pending() == 0 && worker.scheduler().reinstate(carrier);
+    if registry::clear_own_tid_if(fiber, may_go) {
         fiber.clear(Flag::Bound);
-        worker.scheduler().reinstate();
         // SAFETY: null is no list.
         let _ = unsafe { syscall!(Sysno::set_robust_list, 0, 24) };
     }

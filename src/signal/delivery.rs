@@ -1,16 +1,17 @@
 //! Acting on a fiber's attention word, and entering the program's handlers.
 
-use libc::{SA_ONSTACK, SA_RESTART};
+use libc::{SA_ONSTACK, SA_RESTART, SIGSEGV};
 
 use super::actions::{self, Action};
 use super::{alt_stack, binding, mask, process};
-use crate::arch::signal_frame::{self, Interrupted, SignalInfo};
+use crate::arch::PAGE;
+use crate::arch::signal_frame::{self, ENTRY_DEPTH, Interrupted, SignalInfo};
 use crate::fiber::{Fiber, Flag, attention};
 use crate::glibc;
 use crate::scheduler::{self, roaming};
 use crate::sync::{Relaxed, SeqCst};
-use crate::sys::signals::{self, ALL, FAULTS, KICK, bit};
-use crate::sys::{self, Errno, user};
+use crate::sys::signals::{self, ALL, BAD_ACCESS, KICK, bit};
+use crate::sys::{self, Errno, Sysno, user};
 
 /// A signal whose handler must run now.
 pub struct Due {
@@ -22,16 +23,8 @@ pub struct Due {
 /// due. It neither suspends nor opens the carrier's mask, so the trampoline may call it.
 pub(super) fn settle(fiber: &'static Fiber) -> bool {
     let demands = fiber.gate.attention.swap(0, SeqCst);
-    match fiber.carrier().recorded.take() {
-        Some(info)
-            if info.code == libc::SI_USER
-                && FAULTS & fiber.signal_mask.load(Relaxed) & bit(info.signal) != 0 =>
-        {
-            process::keep_stray(&info);
-            process::route();
-        }
-        Some(info) => fiber.pending.lock().accept(info),
-        None => {}
+    while let Some(info) = fiber.carrier().recorded.take(!0) {
+        fiber.pending.lock().accept(info);
     }
     if demands & attention::UNBIND != 0 {
         binding::unbind(fiber);
@@ -40,15 +33,12 @@ pub(super) fn settle(fiber: &'static Fiber) -> bool {
     if demands & attention::BIND != 0 {
         if roaming::is_away(fiber) { fiber.demand(attention::BIND) } else { binding::bind(fiber) }
     }
-    if demands & attention::PROCESS_SIGNAL != 0 {
-        process::fetch(fiber);
-    }
     while fiber.pending.set() & !fiber.signal_mask.load(SeqCst) != 0 {
         let mut queue = fiber.pending.lock();
         let Some(signal) = queue.first(!fiber.signal_mask.load(Relaxed)) else { break };
         let action = actions::get(signal);
         if action.has_handler() {
-            fiber.demand(attention::SIGNAL);
+            fiber.demand(attention::SIGNAL | demands & attention::PROCESS_SIGNAL);
             return true;
         }
         let info = queue.take(bit(signal));
@@ -56,6 +46,23 @@ pub(super) fn settle(fiber: &'static Fiber) -> bool {
         if let Some(info) = info.filter(|_| !action.ignores(signal)) {
             act_by_default(fiber, &info);
         }
+    }
+    demands & attention::PROCESS_SIGNAL != 0 && settle_process_signals(fiber)
+}
+
+fn settle_process_signals(fiber: &'static Fiber) -> bool {
+    while let Some(signal) = process::next_for(fiber) {
+        let action = actions::get(signal);
+        if action.has_handler() {
+            fiber.demand(attention::PROCESS_SIGNAL);
+            return true;
+        }
+        if let Some(info) = process::take(signal).filter(|_| !action.ignores(signal)) {
+            act_by_default(fiber, &info);
+        }
+    }
+    if process::has_strays() {
+        process::route();
     }
     false
 }
@@ -92,12 +99,28 @@ pub fn next_due(fiber: &'static Fiber) -> Option<Due> {
     None
 }
 
-/// `None` if another thread changed the action after `settle` looked.
+/// `None` if another thread took the signal, or changed its action, after `settle` looked.
 pub(super) fn take_due(fiber: &Fiber) -> Option<Due> {
+    let open = !fiber.signal_mask.load(Relaxed);
+    if fiber.pending.set() & open == 0 {
+        let info = process::take(process::next_for(fiber)?)?;
+        fiber.pending.lock().accept(info);
+        fiber.demand(attention::SIGNAL);
+    }
     let mut queue = fiber.pending.lock();
-    let signal = queue.first(!fiber.signal_mask.load(Relaxed))?;
+    let signal = queue.first(open)?;
     let action = Some(actions::take(signal)).filter(Action::has_handler)?;
     Some(Due { info: queue.take(bit(signal))?, action })
+}
+
+/// Whether the memory below `top` can be written, tried as the kernel would.
+fn is_writable(fiber: &Fiber, top: usize, length: usize) -> bool {
+    let carrier = fiber.carrier();
+    if carrier.real_mask.load(Relaxed) == ALL {
+        carrier.set_mask(ALL & !BAD_ACCESS);
+    }
+    let mut depths = (1..length).step_by(PAGE).chain([length]);
+    depths.all(|depth| user::write(top.wrapping_sub(depth), &0u8).is_ok())
 }
 
 impl Due {
@@ -106,16 +129,36 @@ impl Due {
         code == Errno::ERESTARTNOINTR || (code == Errno::ERESTARTSYS && self.action.has(SA_RESTART))
     }
 
+    /// What the kernel makes of a signal whose frame does not fit.
+    #[cold]
+    fn overflow(fiber: &Fiber, signal: i32) -> Self {
+        let info = SignalInfo::new(SIGSEGV, libc::SI_KERNEL, 0, 0);
+        let is_open = signal != SIGSEGV && fiber.signal_mask.load(Relaxed) & bit(SIGSEGV) == 0;
+        let Some(action) = is_open.then(|| actions::take(SIGSEGV)).filter(Action::has_handler) else {
+            act_by_default(fiber, &info);
+            signal_frame::trap();
+        };
+        Self { info, action }
+    }
+
     /// Enters the handler. No frame of the caller's may need dropping.
     pub fn deliver(self, fiber: &'static Fiber, from: Interrupted) -> ! {
         let Self { info, action } = self;
         let stack = fiber.alt_stack.get();
         let is_on_stack = alt_stack::holds(&stack, from.stack_pointer());
         let switches = action.has(SA_ONSTACK) && stack.size != 0 && !is_on_stack;
-        let top = if switches { stack.base + stack.size } else { from.free_top() };
-        if (switches || is_on_stack) && top.saturating_sub(from.frame_size()) <= stack.base {
-            act_by_default(fiber, &SignalInfo::new(libc::SIGSEGV, libc::SI_KERNEL, 0, 0));
-            signal_frame::trap();
+        let top =
+            if switches { stack.base + stack.size } else { from.free_top(!fiber.spare_stack.is_in_use()) };
+        let fits = if switches || is_on_stack {
+            top.saturating_sub(from.frame_size()) > stack.base
+        } else {
+            fiber.room.is_below(top) || is_writable(fiber, top, from.frame_size() + ENTRY_DEPTH)
+        };
+        if !fits {
+            Self::overflow(fiber, info.signal).deliver(fiber, from);
+        }
+        if from.has_room_for_tiles() && !roaming::is_away(fiber) {
+            binding::pin(fiber, Sysno::arch_prctl);
         }
 
         let current = fiber.signal_mask.load(Relaxed);

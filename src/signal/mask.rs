@@ -6,7 +6,7 @@ use crate::fiber::{Fiber, Flag, SavedMask, attention};
 use crate::scheduler::carrier::SHARED_MASK;
 use crate::scheduler::roaming;
 use crate::sync::{Relaxed, SeqCst};
-use crate::sys::signals::{ALL, ALWAYS_OPEN, KICK, SET_SIZE, SignalSet, bit};
+use crate::sys::signals::{ALL, ALWAYS_OPEN, JOB_CONTROL, KICK, SET_SIZE, SignalSet, bit};
 use crate::sys::{Errno, Result};
 
 /// The mask that the fiber's carrier has while program code runs.
@@ -14,7 +14,7 @@ pub(super) fn real(fiber: &Fiber) -> SignalSet {
     if fiber.is(Flag::Bound) { fiber.signal_mask.load(Relaxed) & !ALWAYS_OPEN } else { SHARED_MASK }
 }
 
-/// Gives the carrier this mask, unless it has recorded a signal, which another would overwrite.
+/// Gives the carrier this mask, unless it has recorded a signal, and so has no room for another.
 pub fn set_real(fiber: &Fiber, mask: SignalSet) -> Result<()> {
     let known = &fiber.carrier().real_mask;
     if known.swap(mask, Relaxed) == mask {
@@ -36,7 +36,6 @@ pub fn set_real(fiber: &Fiber, mask: SignalSet) -> Result<()> {
 
 /// Runs a call on a terminal, which stops a background process only if the caller's mask lets it.
 pub fn with_job_control<T>(fiber: &Fiber, call: impl FnOnce() -> Result<T>) -> Result<T> {
-    const JOB_CONTROL: SignalSet = bit(libc::SIGTTIN) | bit(libc::SIGTTOU);
     let result =
         set_real(fiber, real(fiber) & (!JOB_CONTROL | fiber.signal_mask.load(Relaxed))).and_then(|()| call());
     // Puts the carrier's mask back on the way out.

@@ -1,16 +1,20 @@
 //! Signals for the process. The kernel gives them to any bound fiber that does not block them; for
-//! the rest, a shared fiber is told to fetch them.
+//! the rest, a shared fiber is told to look.
+//!
+//! A signal stays in the kernel until its handler is about to be entered. A fiber that took it any
+//! earlier might block it meanwhile, and so keep it from the others.
 
+use super::actions;
 use crate::arch::signal_frame::SignalInfo;
 use crate::fiber::{Fiber, attention, registry};
-use crate::scheduler;
+use crate::scheduler::{self, roaming};
 use crate::sync::{Alone, AtomicU64, Mutex, Relaxed, SeqCst};
+use crate::sys::held_signals::HeldSignals;
 use crate::sys::signals::{self, SignalSet, bit};
 
 static LAST_SEEN: AtomicU64 = AtomicU64::new(0);
 /// Fault signals that were sent with `kill`. Carriers cannot block them, so they may reach a wrong one.
-static STRAYS: AtomicU64 = AtomicU64::new(0);
-static STRAY_SENDER: AtomicU64 = AtomicU64::new(0);
+pub static STRAYS: HeldSignals = HeldSignals::new();
 /// Keeps an older look at the kernel from overwriting a newer one.
 static ROUTING: Mutex<()> = Mutex::new(());
 
@@ -20,28 +24,15 @@ pub(super) fn last_seen_pending() -> SignalSet {
     LAST_SEEN.load(SeqCst)
 }
 
-pub(super) fn keep_stray(info: &SignalInfo) {
-    let (pid, uid) = info.sender();
-    STRAY_SENDER.store(u64::from(pid) << 32 | u64::from(uid), SeqCst);
-    STRAYS.fetch_or(bit(info.signal), SeqCst);
-}
-
-/// Takes one of the fault signals in `set` that were sent to the process.
-pub fn take_stray(set: SignalSet) -> Option<SignalInfo> {
-    let signal = signals::members(STRAYS.load(SeqCst) & set)
-        .find(|&signal| STRAYS.fetch_and(!bit(signal), SeqCst) & bit(signal) != 0)?;
-    let sender = STRAY_SENDER.load(SeqCst);
-    Some(SignalInfo::new(signal, libc::SI_USER, (sender >> 32) as u32, sender as u32))
-}
-
+#[inline]
 pub fn has_strays() -> bool {
-    STRAYS.load(Relaxed) != 0
+    STRAYS.set() != 0
 }
 
 /// What is pending for the process and blocked by the calling kernel thread.
 pub fn pending() -> SignalSet {
     let _routing = ROUTING.lock();
-    let pending = signals::pending() | STRAYS.load(SeqCst);
+    let pending = signals::pending() | STRAYS.set();
     // Pairs with `mask::changed`: either it sees this, or `route` sees the new mask.
     LAST_SEEN.store(pending, SeqCst);
     pending
@@ -53,7 +44,7 @@ fn unclaimed(set: SignalSet) -> SignalSet {
         |signal| registry::any_with_own_tid(|fiber| fiber.signal_mask.load(SeqCst) & bit(signal) == 0);
     let claimed =
         signals::members(set).filter(|&signal| is_claimed(signal)).fold(0, |set, signal| set | bit(signal));
-    set & (!claimed | STRAYS.load(SeqCst))
+    set & (!claimed | STRAYS.set())
 }
 
 /// Tells a fiber about each pending signal that nobody else will take.
@@ -88,22 +79,38 @@ fn offer(mut left: SignalSet) {
     });
 }
 
-/// Moves the signals that are the running fiber's to take into its queue.
-pub(super) fn fetch(fiber: &Fiber) {
+/// The signal that the running fiber would take next.
+pub(super) fn next_for(fiber: &Fiber) -> Option<i32> {
     let open = !fiber.signal_mask.load(SeqCst);
-    for signal in signals::members(unclaimed((signals::pending() | STRAYS.load(SeqCst)) & open)) {
-        while let Some(info) = take_stray(bit(signal)).or_else(|| signals::dequeue(bit(signal))) {
-            fiber.pending.lock().accept(info);
-            // A handler that blocks its signal leaves the rest to `mask::changed`. Nothing else would look.
-            if super::actions::get(signal).blocks(signal) & bit(signal) != 0 {
-                break;
-            }
-        }
+    // Most looks follow a change of mask and find nothing, which needs no lock.
+    if (signals::pending() | STRAYS.set() | last_seen_pending()) == 0 {
+        return None;
+    }
+    signals::first(unclaimed(pending() & open))
+}
+
+/// `None` if another thread was quicker.
+pub(super) fn take(signal: i32) -> Option<SignalInfo> {
+    STRAYS.take(bit(signal)).or_else(|| signals::dequeue(bit(signal)))
+}
+
+/// Keeps a roaming main thread from running on past a signal that was sent before its call returned.
+///
+/// Such a signal is still in the kernel, or the home has woken to take it. The looks are in that order.
+pub fn await_home(main: &'static Fiber) {
+    let awaited = actions::handled() & !main.signal_mask.load(Relaxed);
+    if awaited == 0 {
+        return;
+    }
+    if signals::pending() & awaited != 0 {
+        main.demand(attention::BIND);
+    } else {
+        roaming::await_sleep_or_recall(main);
     }
 }
 
 pub(super) fn after_fork(alone: &Alone) {
     ROUTING.reset(alone, ());
     LAST_SEEN.store(0, Relaxed);
-    STRAYS.store(0, Relaxed);
+    STRAYS.clear();
 }

@@ -6,7 +6,7 @@ use super::{alt_stack, mask, process};
 use crate::arch::signal_frame::{Context, Interrupted, SignalInfo};
 use crate::arch::{gate, interruptible, site, user_access};
 use crate::fiber::{Fiber, Flag, attention};
-use crate::scheduler::{Carrier, credentials, roaming};
+use crate::scheduler::{Carrier, Scheduler, credentials, roaming};
 use crate::sync::{Relaxed, SeqCst};
 use crate::sys::signals::{self, ALL, BAD_ACCESS, FAULTS, bit};
 use crate::sys::{self, Errno};
@@ -20,20 +20,27 @@ pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut
     let is_vfork_child = |carrier: &&Carrier| {
         carrier.fiber().is_some_and(|fiber| fiber.is(Flag::Vforked)) && carrier.tid() != sys::gettid()
     };
-    let Some(carrier) = Carrier::owning(&context.alt_stack).filter(|carrier| !is_vfork_child(carrier)) else {
+    // SAFETY: the kernel has just described the stack.
+    let Some(carrier) =
+        unsafe { Carrier::owning(&context.alt_stack) }.filter(|carrier| !is_vfork_child(carrier))
+    else {
         return enter_foreign(is_fault, info, context);
     };
     let is_kick = signals::is_kick(info);
-    if is_kick {
-        credentials::catch_up(carrier);
-    }
+    // A kick can merge with another signal.
+    carrier.allow_kicks();
+    credentials::catch_up(carrier);
     let Some(fiber) = carrier.fiber() else {
+        let main = roaming::awaited_at(carrier);
         if is_fault {
             die(None, info, context);
-        } else if !is_kick && roaming::ring_if_home(carrier) {
+        } else if is_kick {
+        } else if is_stray(info, main) || main.is_none() {
+            process::STRAYS.put(*info);
+            Scheduler::tickle_first_workers();
+        } else {
             record(carrier, info, Some(context));
-        } else if !is_kick {
-            process::keep_stray(info);
+            roaming::ring(carrier);
         }
         return;
     };
@@ -46,18 +53,27 @@ pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut
     let is_in_runtime =
         gate::catches(&mut context.registers, is_fault) || fiber.gate.in_runtime.load(Relaxed);
     if is_fault {
-        if fiber.signal_mask.load(Relaxed) & bit(signal) != 0 || !actions::get(signal).has_handler() {
+        // A trap comes after its instruction, and can wait for the way out. A fault would come again,
+        // and no handler may run over the runtime's frames, which may hold locks.
+        let can_wait = matches!(signal, libc::SIGSYS | libc::SIGTRAP);
+        let is_blocked = fiber.signal_mask.load(Relaxed) & bit(signal) != 0;
+        if is_blocked
+            || (is_in_runtime && !can_wait)
+            || (!is_in_runtime && !actions::get(signal).has_handler())
+        {
             return die(Some(fiber), info, context);
-        }
-        // A trap comes after its instruction, and can wait for the way out. A fault would come again.
-        if !is_in_runtime || !matches!(signal, libc::SIGSYS | libc::SIGTRAP) {
+        } else if !is_in_runtime {
             take_over(fiber, context);
             Due { info: *info, action: actions::take(signal) }.deliver(fiber, Interrupted::ByKernel(context));
         }
     }
-    if !is_kick {
-        let has_own_mask = fiber.own_tid() == Some(carrier.tid());
-        record(carrier, info, has_own_mask.then_some(context));
+    let owner = Some(fiber).filter(|fiber| fiber.own_tid() == Some(carrier.tid()));
+    if is_kick {
+    } else if is_stray(info, owner) {
+        process::STRAYS.put(*info);
+        fiber.demand(attention::PROCESS_SIGNAL);
+    } else {
+        record(carrier, info, owner.map(|_| &mut *context));
         fiber.demand(attention::RECORDED);
     }
     if !is_in_runtime && fiber.needs_attention() {
@@ -65,9 +81,19 @@ pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut
     }
 }
 
+/// Whether this is a fault signal that was sent to the process, and that the kernel gave to a thread
+/// that should not have it. `owner` is the fiber whose own kernel thread that is.
+fn is_stray(info: &SignalInfo, owner: Option<&Fiber>) -> bool {
+    let is_wrong_thread = match owner {
+        Some(owner) => info.code == libc::SI_USER && owner.signal_mask.load(Relaxed) & bit(info.signal) != 0,
+        None => info.code <= 0,
+    };
+    FAULTS & bit(info.signal) != 0 && is_wrong_thread
+}
+
 /// There is room for one signal, so a thread whose mask lets more in has it closed.
 fn record(carrier: &Carrier, info: &SignalInfo, context: Option<&mut Context>) {
-    carrier.recorded.set(Some(*info));
+    carrier.recorded.put(*info);
     if let Some(context) = context {
         context.mask = ALL & !BAD_ACCESS;
         carrier.real_mask.store(!0, Relaxed);
@@ -114,7 +140,8 @@ pub(super) extern "C" fn handler_returned(context: &mut Context) {
     signals::set_mask(ALL);
     let Some(fiber) = Fiber::current() else { return };
     fiber.gate.in_runtime.store(true, Relaxed);
-    mask::set_for_handler(fiber, context.mask);
+    // SAFETY: it is the running fiber.
+    unsafe { fiber.with_room(|| mask::set_for_handler(fiber, context.mask)) };
     // The kernel, too, ignores a stack that it cannot put back.
     let _ = alt_stack::set(fiber, context.registers.sp, context.alt_stack);
     hand_back(fiber, context);

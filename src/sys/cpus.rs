@@ -1,23 +1,29 @@
-//! How many CPUs the calling thread may use.
+//! How many CPUs a thread may use, and at what priority.
 
 use alloc::format;
 use alloc::string::String;
-use alloc::vec::Vec;
 
-use rustix::buffer::spare_capacity;
-use rustix::fs::{Mode, OFlags};
+use super::own_fd::read_text;
+use super::{Sysno, syscall};
 
 /// The smaller of the affinity mask and the cgroup quota, rounded up.
 pub fn available() -> usize {
     let allowed = rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count() as usize);
-    quota(read).map_or(allowed, |quota| quota.min(allowed)).max(1)
+    quota(read_text).map_or(allowed, |quota| quota.min(allowed)).max(1)
 }
 
-fn read(path: &str) -> Option<String> {
-    let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let mut text = Vec::with_capacity(4096);
-    rustix::io::read(file, spare_capacity(&mut text)).ok()?;
-    String::from_utf8(text).ok()
+/// Changes with a kernel thread's affinity, policy, priority and IO priority.
+pub fn digest_of_settings(tid: i32) -> u64 {
+    const IOPRIO_WHO_PROCESS: usize = 1;
+    let (mut cpus, mut attributes) = ([0u64; 16], [0u64; 6]);
+    // SAFETY: each call is given the size of its local. What is refused counts as zeros.
+    let io_priority = unsafe {
+        let _ = syscall!(Sysno::sched_getaffinity, tid, size_of_val(&cpus), &raw mut cpus);
+        let _ = syscall!(Sysno::sched_getattr, tid, &raw mut attributes, size_of_val(&attributes), 0);
+        syscall!(Sysno::ioprio_get, IOPRIO_WHO_PROCESS, tid).unwrap_or(0)
+    };
+    let mix = |digest: u64, word: &u64| (digest.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    cpus.iter().chain(&attributes).fold(io_priority as u64, mix)
 }
 
 /// The tightest quota of the process's cgroup and its ancestors.

@@ -1,11 +1,13 @@
 //! Anonymous mappings and guard pages.
 
 use super::{Result, Sysno, syscall};
+use crate::arch::PAGE;
 
 pub const MADV_GUARD_INSTALL: i32 = 102;
 pub const MADV_GUARD_REMOVE: i32 = 103;
 
 /// Maps zeroed memory that counts against nothing until it is touched.
+#[inline]
 pub fn map(length: usize) -> Result<usize> {
     use libc::*;
     // MAP_STACK also keeps huge pages away, which would make every touch cost 2 MiB.
@@ -35,13 +37,34 @@ pub unsafe fn protect(address: usize, length: usize, protection: i32) -> Result<
     unsafe { syscall!(Sysno::mprotect, address, length, protection) }.map(drop)
 }
 
-/// Makes the range fault. Before Linux 6.13 that uses up mappings.
+/// Makes the range fault, in a mapping of its own, as the readers of `/proc/self/maps` expect.
+/// If the process has no more mappings, it becomes a guard region instead.
 ///
 /// # Safety
 /// Nothing uses the range.
 pub unsafe fn guard(address: usize, length: usize) -> Result<()> {
     // SAFETY: by the caller's promise.
     unsafe {
-        advise(address, length, MADV_GUARD_INSTALL).or_else(|_| protect(address, length, libc::PROT_NONE))
+        protect(address, length, libc::PROT_NONE)
+            .or_else(|error| guard_region(address, length).or(Err(error)))
     }
+}
+
+/// Makes the range fault, and uses up no mapping. Needs Linux 6.13.
+///
+/// # Safety
+/// Nothing uses the range.
+pub unsafe fn guard_region(address: usize, length: usize) -> Result<()> {
+    // SAFETY: by the caller's promise.
+    unsafe { advise(address, length, MADV_GUARD_INSTALL) }
+}
+
+/// Whether `mlockall` locks new mappings.
+pub fn is_future_locked() -> bool {
+    // SAFETY: the page is new. Only locked memory refuses the advice.
+    map(PAGE).is_ok_and(|page| unsafe {
+        let is_locked = advise(page, PAGE, libc::MADV_DONTNEED).is_err();
+        let _ = unmap(page, PAGE);
+        is_locked
+    })
 }

@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod cpus;
 pub mod heap;
+pub mod held_signals;
 pub mod log;
 pub mod memory;
 pub mod own_fd;
@@ -68,6 +69,32 @@ pub fn sleep_on(word: &AtomicU32, value: u32, nanoseconds: Option<u64>) -> bool 
 pub fn wake_sleeper(word: &AtomicU32) {
     // Fails only if the sleeper has gone and unmapped the word.
     let _ = futex::wake(word, futex::Flags::PRIVATE, 1);
+}
+
+/// Whether a kernel thread is in `sleep_on` for this word. One that a signal has woken counts until it runs.
+pub fn has_sleeper(word: &AtomicU32) -> bool {
+    futex::requeue(word, futex::Flags::PRIVATE, 0, 1, word) != Ok(0)
+}
+
+/// As `sleep_on` and `wake_sleeper`, for a word that the kernel itself also wakes.
+pub mod shared_futex {
+    use super::{AtomicU32, Sysno, clock, futex};
+
+    pub fn sleep_on(word: &AtomicU32, value: u32, nanoseconds: Option<u64>) {
+        let _ = futex::wait(word, futex::Flags::empty(), value, nanoseconds.map(clock::to_timespec).as_ref());
+    }
+
+    pub fn wake_sleeper(word: &AtomicU32) {
+        let _ = futex::wake(word, futex::Flags::empty(), 1);
+    }
+
+    /// Has the kernel clear and wake the word when the calling kernel thread ends.
+    pub fn clear_at_exit(word: Option<&'static AtomicU32>) {
+        // SAFETY: the word lasts, and is atomic. The call cannot fail.
+        let _ = unsafe {
+            syscall!(Sysno::set_tid_address, word.map_or(core::ptr::null_mut(), AtomicU32::as_ptr))
+        };
+    }
 }
 
 /// Blocks the kernel thread until `is_done`, for at most `nanoseconds`. For rare, short waits.

@@ -1,9 +1,12 @@
 //! The runtime's own descriptors, which the program can neither see nor destroy.
 
 use alloc::collections::BTreeMap;
+use alloc::string::String;
 use alloc::vec::Vec;
 
-use rustix::fd::{BorrowedFd, IntoRawFd, OwnedFd};
+use rustix::buffer::spare_capacity;
+use rustix::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd};
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{Errno, Result, await_briefly, borrow, errno};
@@ -18,6 +21,43 @@ static HIDDEN: Mutex<BTreeMap<i32, Option<&'static OwnFd>>> = Mutex::new(BTreeMa
 static LOWEST: AtomicI32 = AtomicI32::new(i32::MAX);
 static HIGHEST: AtomicI32 = AtomicI32::new(-1);
 
+/// Held while the runtime takes a number or moves one.
+static NUMBERING: Mutex<()> = Mutex::new(());
+/// The program's calls that are replacing or closing numbers which it may not have open.
+static REPLACEMENTS: AtomicU32 = AtomicU32::new(0);
+
+/// Runs `work` while none of the program's calls can replace a descriptor that it opens.
+fn exclusively<R>(work: impl FnOnce() -> R) -> R {
+    let _numbering = NUMBERING.lock();
+    await_briefly(u64::MAX, || REPLACEMENTS.load(Acquire) == 0);
+    work()
+}
+
+/// Runs a call of the program's that replaces or closes these numbers. `None` if one has become ours.
+pub fn unless_hidden<R>(first: i32, last: i32, call: impl FnOnce() -> R) -> Option<R> {
+    {
+        let _numbering = NUMBERING.lock();
+        HIDDEN.lock().range(first..=last).next().is_none().then(|| REPLACEMENTS.fetch_add(1, Relaxed))?;
+    }
+    let result = call();
+    REPLACEMENTS.fetch_sub(1, Release);
+    Some(result)
+}
+
+/// Reads a file under `/proc` or `/sys`.
+pub fn read_text(path: &str) -> Option<String> {
+    exclusively(|| {
+        let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        let mut text = Vec::new();
+        loop {
+            text.try_reserve(4096).ok()?;
+            if rustix::io::read(&file, spare_capacity(&mut text)).ok()? == 0 {
+                return String::from_utf8(text).ok();
+            }
+        }
+    })
+}
+
 #[inline]
 pub fn is_hidden(fd: i32) -> bool {
     fd >= LOWEST.load(Relaxed) && fd <= HIGHEST.load(Relaxed) && HIDDEN.lock().contains_key(&fd)
@@ -27,16 +67,17 @@ pub fn hidden_between(first: i32, last: i32) -> Vec<i32> {
     HIDDEN.lock().range(first..=last).map(|(&fd, _)| fd).collect()
 }
 
-pub fn owner(fd: i32) -> Option<&'static OwnFd> {
-    *HIDDEN.lock().get(&fd)?
-}
-
 pub fn soft_limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
-/// Duplicates `fd` to a hidden number, as high as there is room.
-pub fn hide(fd: BorrowedFd, owner: Option<&'static OwnFd>) -> Result<i32> {
+/// Duplicates `fd` to a hidden number, for a call that is blocked on it.
+pub fn hide(fd: BorrowedFd) -> Result<i32> {
+    exclusively(|| duplicate(fd, None))
+}
+
+/// Takes as high a number as there is room for.
+fn duplicate(fd: BorrowedFd, owner: Option<&'static OwnFd>) -> Result<i32> {
     let mut hidden = HIDDEN.lock();
     let top = soft_limit().min(HIGHEST_WANTED) as i32;
     let mut depth = hidden.range(..top).count() as i32 + 1;
@@ -56,6 +97,18 @@ pub fn hide(fd: BorrowedFd, owner: Option<&'static OwnFd>) -> Result<i32> {
 /// Stops hiding a number, and leaves it open for the program to replace.
 pub fn reveal(fd: i32) {
     HIDDEN.lock().remove(&fd);
+}
+
+/// If an `OwnFd` has this number, moves it and reveals the number. `hurry` ends a use that blocks.
+/// False if a blocked call has it.
+pub fn vacate(fd: i32, hurry: impl Fn()) -> Result<bool> {
+    exclusively(|| {
+        let entry = HIDDEN.lock().get(&fd).copied();
+        if let Some(Some(owner)) = entry {
+            reveal(owner.replace(duplicate(borrow(fd)?, Some(owner))?, hurry));
+        }
+        Ok(!matches!(entry, Some(None)))
+    })
 }
 
 pub fn close(fd: i32) {
@@ -86,7 +139,9 @@ pub fn freeze() -> impl Sized {
     HIDDEN.lock()
 }
 
-pub fn after_fork(_: &Alone) {
+pub fn after_fork(alone: &Alone) {
+    NUMBERING.reset(alone, ());
+    REPLACEMENTS.store(0, Relaxed);
     hidden_between(0, i32::MAX).into_iter().for_each(close);
 }
 
@@ -100,11 +155,11 @@ pub struct OwnFd {
 }
 
 impl OwnFd {
-    pub fn open(&'static self, fd: rustix::io::Result<OwnedFd>) -> Result<()> {
-        use rustix::fd::AsFd;
-        let number = hide(fd.map_err(errno)?.as_fd(), Some(self))?;
-        self.replace(number, || ());
-        Ok(())
+    pub fn open(&'static self, open: impl FnOnce() -> rustix::io::Result<OwnedFd>) -> Result<()> {
+        exclusively(|| {
+            self.replace(duplicate(open().map_err(errno)?.as_fd(), Some(self))?, || ());
+            Ok(())
+        })
     }
 
     /// Calls `work` with the number, which stays ours until it returns.
@@ -136,14 +191,7 @@ impl OwnFd {
         (old >> 32) as i32
     }
 
-    /// Moves to another number, and leaves the old one for the program to replace.
-    pub fn vacate(&'static self, hurry: impl Fn()) -> Result<()> {
-        let number = self.with(|fd| Ok(hide(fd, Some(self))))??;
-        reveal(self.replace(number, hurry));
-        Ok(())
-    }
-
     pub fn close(&self) {
-        close(self.replace(0, || ()));
+        exclusively(|| close(self.replace(0, || ())));
     }
 }

@@ -2,8 +2,9 @@
 
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP};
 
-use super::{Result, Sysno, clock, getpid, syscall};
+use super::{Errno, Result, Sysno, clock, getpid, syscall};
 use crate::arch::signal_frame::{AltStack, SignalInfo};
+use crate::sync::{AtomicBool, SeqCst};
 
 /// Bit `n - 1` stands for signal `n`.
 pub type SignalSet = u64;
@@ -26,20 +27,45 @@ pub const ALL: SignalSet = !(bit(SIGKILL) | bit(SIGSTOP));
 pub const BAD_ACCESS: SignalSet = bit(SIGSEGV) | bit(SIGBUS);
 pub const FAULTS: SignalSet = BAD_ACCESS | bit(SIGILL) | bit(SIGFPE) | bit(SIGTRAP) | bit(SIGSYS);
 
+/// What a terminal stops a background process with.
+pub const JOB_CONTROL: SignalSet = bit(libc::SIGTTIN) | bit(libc::SIGTTOU);
+
+/// The member that Linux would deliver first.
+pub fn first(set: SignalSet) -> Option<i32> {
+    let preferred = if set & FAULTS == 0 { set } else { set & FAULTS };
+    (preferred != 0).then(|| preferred.trailing_zeros() as i32 + 1)
+}
+
 /// glibc's `SIGSETXID`, which the program cannot use or block. Kicks share it.
 pub const KICK: i32 = 33;
 const KICK_CODE: i32 = -0x4541;
 /// What even a bound fiber's kernel thread leaves unblocked.
 pub const ALWAYS_OPEN: SignalSet = BAD_ACCESS | bit(KICK);
 
-/// Makes a kernel thread of this process enter the signal trampoline.
+static HAS_KICK_BEEN_REFUSED: AtomicBool = AtomicBool::new(false);
+
+/// Makes a kernel thread of this process enter the signal trampoline, unless it has gone.
 pub fn kick(tid: i32) {
-    // Fails if the thread has gone. It then has no fiber to interrupt.
-    let _ = send(tid, &SignalInfo::new(KICK, KICK_CODE, 0, 0));
+    if send(tid, &SignalInfo::new(KICK, KICK_CODE, 0, 0)) == Err(Errno::EAGAIN) {
+        // The user's signal queue is full. A standard signal is never refused, but then comes with no details.
+        HAS_KICK_BEEN_REFUSED.store(true, SeqCst);
+        let _ = send(tid, &SignalInfo::new(SIGBUS, KICK_CODE, 0, 0));
+    }
 }
 
 pub fn is_kick(info: &SignalInfo) -> bool {
-    (info.signal, info.code) == (KICK, KICK_CODE)
+    let has_no_details = || (info.code, info.sender()) == (libc::SI_USER, (0, 0));
+    match info.signal {
+        KICK => info.code == KICK_CODE,
+        SIGBUS => HAS_KICK_BEEN_REFUSED.load(SeqCst) && (info.code == KICK_CODE || has_no_details()),
+        _ => false,
+    }
+}
+
+/// Whether this process has such a kernel thread.
+pub fn exists(tid: i32) -> bool {
+    // SAFETY: signal 0 is not sent.
+    unsafe { syscall!(Sysno::tgkill, getpid(), tid, 0) != Err(Errno::ESRCH) }
 }
 
 /// Only the thread itself may be sent a code that claims to come from the kernel or from `kill`.

@@ -95,7 +95,11 @@ impl Call<'_> {
             lifecycle::leave_to_kernel(self.int(index));
         }
         scheduler::give_worker_away(self.fiber);
-        self.forward()
+        let result = self.forward();
+        for index in super::table::descriptor_arguments(self.number) {
+            lifecycle::after_blocking_call(self.int(index));
+        }
+        result
     }
 
     /// As `slow`, for a write, which can raise `SIGPIPE` and still report what it wrote.

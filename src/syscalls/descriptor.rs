@@ -1,7 +1,8 @@
 //! Calls that make, share, change and close descriptors.
 
 use super::Call;
-use crate::fiber::Flag;
+use super::identity::process_for;
+use crate::fiber::{Flag, registry};
 use crate::io::Kind;
 use crate::io::lifecycle::{self, Epoch};
 use crate::signal::{binding, mask};
@@ -11,6 +12,9 @@ use crate::thread;
 const F_SETOWN_EX: i32 = 15;
 const F_GETOWN_EX: i32 = 16;
 const F_OWNER_TID: i32 = 0;
+const F_OWNER_PID: i32 = 1;
+const FIOSETOWN: libc::Ioctl = 0x8901;
+const SIOCSPGRP: libc::Ioctl = 0x8902;
 
 /// Whether the caller's descriptors are the ones that the `FdContext`s describe.
 #[inline]
@@ -41,10 +45,18 @@ pub fn create(call: &mut Call) -> Result<usize> {
     Ok(result)
 }
 
-/// Makes a call that closes descriptors. Once their contexts are reset it must not be restarted.
+/// Makes a call that closes descriptors. Once it has reached the kernel it must not be restarted.
 fn closing(call: &Call, first: i32, last: i32, arguments: [usize; 6]) -> Result<usize> {
     let close = || call.at_once(call.name(), arguments);
-    let result = if is_tracked(call) { lifecycle::closing(first, last, close) } else { close() };
+    let result = if !is_tracked(call) {
+        close()
+    } else if call.is(Sysno::close) {
+        lifecycle::closing(first, last, close)
+    } else {
+        lifecycle::closing(first, last, || {
+            own_fd::unless_hidden(first, last, close).unwrap_or(Err(Errno::ERESTARTNOINTR))
+        })
+    };
     result.map_err(|error| if error == Errno::ERESTARTNOHAND { Errno::EINTR } else { error })
 }
 
@@ -81,6 +93,12 @@ fn duplicate(call: &Call) -> Result<usize> {
     call.forward().inspect(|&fd| copy_kind(call, fd as i32))
 }
 
+/// The process may be this one, so any of its files may now have a duplicate.
+pub fn take_from_process(call: &mut Call) -> Result<usize> {
+    lifecycle::share_all();
+    call.forward()
+}
+
 fn copy_kind(call: &Call, to: i32) {
     if is_tracked(call) {
         lifecycle::duplicated(call.int(0), to);
@@ -106,28 +124,45 @@ pub fn dup(call: &mut Call) -> Result<usize> {
     closing(call, target, target, call.arguments).inspect(|_| copy_kind(call, target))
 }
 
+/// Terminals and some other devices make whoever asks for `O_ASYNC` their owner.
+fn takes_caller_as_owner(call: &Call) -> bool {
+    matches!(lifecycle::classify(call.fiber, call.int(0)), Kind::Terminal | Kind::Opaque)
+}
+
+fn fiber_id_of(tid: i32) -> i32 {
+    registry::with(tid, |owner| owner.id()).unwrap_or(tid)
+}
+
 pub fn fcntl(call: &mut Call) -> Result<usize> {
     let (fd, argument) = (call.int(0), call.arguments[2]);
     match call.int(1) {
         libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => duplicate(call),
         libc::F_GETFL => lifecycle::reading_flags(fd, || call.forward()),
+        libc::F_SETFL if call.int(2) & libc::O_ASYNC != 0 && takes_caller_as_owner(call) => {
+            binding::pin(call.fiber, Sysno::fcntl);
+            lifecycle::changing_flags(fd, || call.forward())
+        }
+        // The kernel then signals the calling kernel thread, for as long as that exists.
+        libc::F_SETLEASE if call.int(2) != libc::F_UNLCK => call.pinned(),
+        libc::F_NOTIFY if argument != 0 => call.pinned(),
         libc::F_SETFL => lifecycle::changing_flags(fd, || call.forward()),
         libc::F_SETLKW | libc::F_OFD_SETLKW => call.slow(),
-        libc::F_SETOWN => call.forward_with(2, super::identity::process_for(call.int(2)) as usize),
-        F_SETOWN_EX => match user::read::<[i32; 2]>(argument) {
-            Ok([F_OWNER_TID, id]) => {
-                let owner = [F_OWNER_TID, binding::pin_other(call.fiber, id, Sysno::fcntl, |_| ())?];
-                call.forward_with(2, &raw const owner as usize)
-            }
-            _ => call.forward(),
-        },
+        libc::F_SETOWN => call.forward_with(2, process_for(call.int(2)) as usize),
+        libc::F_GETOWN => call.forward().map(|tid| fiber_id_of(tid as i32) as usize),
+        F_SETOWN_EX => {
+            let owner = match user::read::<[i32; 2]>(argument) {
+                Ok([F_OWNER_TID, id]) => {
+                    [F_OWNER_TID, binding::pin_other(call.fiber, id, Sysno::fcntl, |_| ())?]
+                }
+                Ok([F_OWNER_PID, id]) => [F_OWNER_PID, process_for(id)],
+                _ => return call.forward(),
+            };
+            call.forward_with(2, &raw const owner as usize)
+        }
         F_GETOWN_EX => {
             let result = call.forward()?;
-            if let [F_OWNER_TID, tid] = user::read::<[i32; 2]>(argument)? {
-                user::write(
-                    argument,
-                    &[F_OWNER_TID, crate::fiber::registry::with(tid, |owner| owner.id()).unwrap_or(tid)],
-                )?;
+            if let [kind @ (F_OWNER_TID | F_OWNER_PID), tid] = user::read::<[i32; 2]>(argument)? {
+                user::write(argument, &[kind, fiber_id_of(tid)])?;
             }
             Ok(result)
         }
@@ -142,6 +177,11 @@ pub fn ioctl(call: &mut Call) -> Result<usize> {
     };
     match libc::Ioctl::from(call.arguments[1] as u32) {
         libc::FIONBIO => lifecycle::changing_flags(call.int(0), || call.forward()),
+        libc::FIOASYNC if takes_caller_as_owner(call) => call.pinned(),
+        FIOSETOWN | SIOCSPGRP => match user::read(call.arguments[2]).map(process_for) {
+            Ok(owner) => call.forward_with(2, &raw const owner as usize),
+            Err(_) => call.forward(),
+        },
         TCSETS..=TCSETSF
         | libc::TCSETA..=TCFLSH
         | TIOCSPGRP

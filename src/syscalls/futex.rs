@@ -93,7 +93,7 @@ fn wait(call: &Call, is_private: bool, is_absolute: bool, bits: u32) -> Result<u
     let [address, operation, expected, time_at, ..] = call.arguments;
     let clock = if operation as i32 & FUTEX_CLOCK_REALTIME == 0 { Clock::Monotonic } else { Clock::Realtime };
     let deadline = clock::read_timespec(time_at)?
-        .map(|time| if is_absolute { Deadline { clock, at: time } } else { Deadline::after(time) });
+        .map(|time| if is_absolute { Deadline::for_time(clock, time) } else { Deadline::for_timeout(time) });
     if is_private || join::is_in_table(address) {
         thread::consider_roaming(call.fiber);
     }

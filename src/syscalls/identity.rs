@@ -47,7 +47,7 @@ pub fn own(call: &mut Call) -> Result<usize> {
         Sysno::rseq => Err(Errno::ENOSYS),
         Sysno::set_tid_address => {
             fiber.clear_tid.store(address, Relaxed);
-            if call.is_bound() && fiber.worker().is_none() {
+            if fiber.is(crate::fiber::Flag::JoinedInKernel) || !registry::is_virtual(fiber.id()) {
                 call.at_once(Sysno::set_tid_address, call.arguments)?;
             }
             Ok(fiber.id() as usize)

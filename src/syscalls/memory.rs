@@ -3,11 +3,12 @@
 use libc::{PROT_EXEC, PROT_NONE, PROT_READ, PROT_WRITE};
 
 use super::Call;
-use crate::arch::{self, PAGE};
+use crate::arch::PAGE;
 use crate::fiber::stacks::{self, Shape};
 use crate::glibc::{KEPT_AT_EXIT, STACK_FLAGS};
+use crate::scheduler::Worker;
 use crate::sync::Relaxed;
-use crate::sys::clock::MICROSECOND;
+use crate::sys::clock::{self, MICROSECOND};
 use crate::sys::memory::{self, MADV_GUARD_INSTALL, MADV_GUARD_REMOVE};
 use crate::sys::{Errno, Result, Sysno};
 use crate::thread::Birth;
@@ -28,20 +29,30 @@ pub fn map(call: &mut Call) -> Result<usize> {
             birth.stack.set(Some((base, shape)));
             Ok(base)
         }
+        (Sysno::munmap, _) if length >= KEPT_AT_EXIT && give_back(call, address, length) => Ok(0),
+        (Sysno::mprotect | Sysno::madvise, Some(birth)) => set_guard(call, birth),
         // The program's need comes before the pool's.
-        (Sysno::mmap, _) => match call.forward() {
-            Err(Errno::ENOMEM) if stacks::trim(0) => call.forward(),
+        _ => match call.forward() {
+            Err(Errno::ENOMEM) if !call.is(Sysno::madvise) && stacks::make_room() => call.forward(),
             result => result,
         },
-        (Sysno::munmap, _) if length >= KEPT_AT_EXIT && stacks::give_back(address, length) => {
-            // The monitor trims the pool before it next sleeps.
-            call.fiber.worker().inspect(|worker| worker.scheduler().wake_monitor());
-            Ok(0)
-        }
-
-        (Sysno::mprotect | Sysno::madvise, Some(birth)) => set_guard(call, birth),
-        _ => call.forward(),
     }
+}
+
+#[inline]
+fn give_back(call: &Call, stack: usize, size: usize) -> bool {
+    let scheduler = call.fiber.worker().map(Worker::scheduler);
+    let is_taken = stacks::give_back(stack, size, scheduler.is_some());
+    if let Some(scheduler) = scheduler.filter(|_| is_taken) {
+        // The monitor trims the pool before it next sleeps.
+        scheduler.wake_monitor();
+    }
+    is_taken
+}
+
+pub fn lock_all(call: &mut Call) -> Result<usize> {
+    let was_locked = stacks::set_locked(call.is(Sysno::mlockall));
+    call.forward().inspect_err(|_| _ = stacks::set_locked(was_locked))
 }
 
 fn is_stack_request(call: &Call) -> bool {
@@ -54,19 +65,22 @@ fn is_stack_request(call: &Call) -> bool {
 fn set_guard(call: &Call, birth: &Birth) -> Result<usize> {
     let [address, length, ..] = call.arguments;
     let is_protect = call.is(Sysno::mprotect);
-    if let Some((base, Shape { size, guard })) = birth.stack.get() {
-        let expected = if is_protect {
-            (base + guard, size - guard, PROT_READ | PROT_WRITE)
-        } else {
-            (base, guard, MADV_GUARD_INSTALL)
-        };
-        if (address, length, call.int(2)) == expected {
-            return Ok(0);
-        }
+    if !is_protect {
+        // glibc 2.42 asks for a guard region first. Once refused, it makes its guards as earlier versions do.
+        let is_refused = call.int(2) == MADV_GUARD_INSTALL && stacks::base_of(address).is_some();
+        return if is_refused { Err(Errno::EINVAL) } else { call.forward() };
+    }
+    if let Some((base, Shape { size, guard })) = birth.stack.get()
+        && [(base + guard, size - guard, PROT_READ | PROT_WRITE), (base, guard, PROT_NONE)].contains(&(
+            address,
+            length,
+            call.int(2),
+        ))
+    {
+        return Ok(0);
     }
     // glibc is giving a stack from its own cache another guard, or making it executable.
-    let is_guard_change = is_protect || matches!(call.int(2), MADV_GUARD_INSTALL | MADV_GUARD_REMOVE);
-    if is_guard_change && stacks::note_altered(address) && is_protect && call.int(2) != PROT_NONE {
+    if stacks::note_altered(address) && call.int(2) != PROT_NONE {
         // SAFETY: glibc is making the range part of a stack. Older kernels have no such guards to remove.
         let _ = unsafe { memory::advise(address, length, MADV_GUARD_REMOVE) };
     }
@@ -81,5 +95,5 @@ fn is_needless_trim(call: &Call) -> bool {
     call.int(2) == libc::MADV_DONTNEED
         && address == fiber.stack_base.get()
         && (KEPT_AT_EXIT - PAGE..KEPT_AT_EXIT + 2 * PAGE).contains(&gap)
-        && fiber.cpu.used.load(Relaxed) + fiber.cpu.current_run(arch::ticks(), None) < BRIEF_LIFE
+        && fiber.cpu.used.load(Relaxed) + fiber.cpu.current_run(clock::ticks(), None) < BRIEF_LIFE
 }

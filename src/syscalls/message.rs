@@ -93,9 +93,7 @@ impl Message {
 #[inline]
 fn socket_to_wait_for(call: &Call, flags: i32) -> Result<Option<Descriptor>> {
     match call.descriptor().filter(|_| flags & MSG_DONTWAIT == 0) {
-        Some(socket) if socket.kind() == Kind::Opaque && socket.is_nonblocking() == Ok(false) => {
-            Err(CANNOT_PARK)
-        }
+        Some(socket) if socket.kind().is_opaque() && socket.is_nonblocking() == Ok(false) => Err(CANNOT_PARK),
         socket => Ok(socket.filter(|socket| socket.kind().is_socket())),
     }
 }
@@ -104,6 +102,7 @@ pub fn receive(call: &mut Call) -> Result<usize> {
     let Some(message) =
         Message::of(call).ok().filter(|message| message.flags & (MSG_OOB | MSG_ERRQUEUE) == 0)
     else {
+        lifecycle::distrust_short_reads(call.int(0));
         return call.forward();
     };
     let Some(socket) = socket_to_wait_for(call, message.flags)? else { return call.forward() };
@@ -122,12 +121,15 @@ pub fn receive(call: &mut Call) -> Result<usize> {
 
 pub fn send(call: &mut Call) -> Result<usize> {
     let Ok(message) = Message::of(call) else { return call.forward() };
-    share_passed_descriptors(message.control);
+    let has_other_control = share_passed_descriptors(message.control);
     let Some(socket) = socket_to_wait_for(call, message.flags)? else { return call.forward() };
-    if message.flags & (MSG_OOB | libc::MSG_FASTOPEN) != 0 {
+    let is_datagram = socket.kind() == Kind::Datagram;
+    // These concern the call as a whole, so it cannot be made in parts.
+    if message.flags & (MSG_OOB | libc::MSG_FASTOPEN) != 0
+        || (!is_datagram && (message.flags & libc::MSG_ZEROCOPY != 0 || has_other_control))
+    {
         return Err(CANNOT_PARK);
     }
-    let is_datagram = socket.kind() == Kind::Datagram;
     let transfer = Transfer {
         takes_turns: !is_datagram,
         // The sender is not told when a Unix socket that it is not connected to has room.
@@ -137,10 +139,11 @@ pub fn send(call: &mut Call) -> Result<usize> {
     message.transfer(call, &socket, transfer)
 }
 
-/// Whoever receives a descriptor can change its flags.
+/// Whoever receives a descriptor can change its flags. Returns whether there is control data that
+/// does not just go with the first byte, such as the type of a TLS record.
 #[inline]
-fn share_passed_descriptors((control, length): (usize, usize)) {
-    let mut offset = 0;
+fn share_passed_descriptors((control, length): (usize, usize)) -> bool {
+    let (mut offset, mut has_other) = (0, false);
     while length.saturating_sub(offset) >= size_of::<cmsghdr>()
         && let Ok(header) = user::read::<cmsghdr>(control + offset)
         && (size_of::<cmsghdr>()..=length - offset).contains(&header.cmsg_len)
@@ -148,9 +151,12 @@ fn share_passed_descriptors((control, length): (usize, usize)) {
         if (header.cmsg_level, header.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
             let numbers = (size_of::<cmsghdr>()..header.cmsg_len).step_by(size_of::<i32>());
             numbers.map_while(|at| user::read(control + offset + at).ok()).for_each(lifecycle::share);
+        } else {
+            has_other = true;
         }
         offset += header.cmsg_len.next_multiple_of(size_of::<usize>());
     }
+    has_other
 }
 
 /// Moves messages until `wanted` have gone.
@@ -171,6 +177,9 @@ fn message_count(call: &Call) -> usize {
 
 pub fn receive_many(call: &mut Call) -> Result<usize> {
     let flags = call.int(3);
+    if flags & MSG_OOB != 0 {
+        lifecycle::distrust_short_reads(call.int(0));
+    }
     let Some(socket) = socket_to_wait_for(call, flags)?.filter(|_| flags & MSG_ERRQUEUE == 0) else {
         return call.forward();
     };

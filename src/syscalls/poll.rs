@@ -203,7 +203,10 @@ pub fn epoll_wait(call: &mut Call) -> Result<usize> {
     masked(call, mask, 4, || {
         let mut watch = [Watch { fd: set as i32, events: POLLIN, revents: 0 }];
         bind_for_signalfd(call, &watch)?;
-        let ask = |set: i32| call.at_once(Sysno::epoll_wait, [set as usize, events, room, 0, 0, 0]);
+        // The program's own call is made, since the kernel may lack it.
+        let no_time = clock::to_timespec(0);
+        let no_time = if call.is(Sysno::epoll_pwait2) { &raw const no_time as usize } else { 0 };
+        let ask = |set: i32| call.at_once(call.name(), [set as usize, events, room, no_time, 0, 0]);
         if timeout == Some(0) {
             return ask(set as i32);
         }
@@ -212,21 +215,25 @@ pub fn epoll_wait(call: &mut Call) -> Result<usize> {
             binding::bind(call.fiber);
             return Err(Errno::ERESTARTNOINTR);
         }
-        lifecycle::classify(call.fiber, set as i32);
         Ok(io::wait_for_any(call.fiber, &mut watch, timeout, false, ask)?.unwrap_or(0))
     })
 }
 
 pub fn epoll_ctl(call: &mut Call) -> Result<usize> {
     let is_addition = call.int(1) == libc::EPOLL_CTL_ADD && descriptor::is_tracked(call);
-    if is_addition
-        && lifecycle::has_signalfds()
-        && lifecycle::classify(call.fiber, call.int(2)) == Kind::Signals
-    {
-        lifecycle::change_kind(call.int(0), Kind::Signals);
+    if is_addition {
+        match lifecycle::classify(call.fiber, call.int(2)) {
+            // The kernel refuses it.
+            Kind::Unknown => {}
+            kind if kind.for_epoll_set() == Kind::Opaque => {
+                lifecycle::stop_watching_epoll_set(call.fiber, call.int(0))
+            }
+            Kind::Signals => lifecycle::change_kind(call.int(0), Kind::Signals),
+            _ => {}
+        }
     }
     match call.forward() {
-        Err(Errno::ELOOP | Errno::EINVAL) if is_addition && lifecycle::release_epoll_sets() => call.forward(),
+        Err(Errno::ELOOP | Errno::EINVAL) if is_addition && lifecycle::unnest_epoll_sets() => call.forward(),
         result => result,
     }
 }

@@ -3,6 +3,7 @@
 use libc::*;
 
 use super::{Call, identity};
+use crate::arch::controls;
 use crate::fiber::{Flag, NAME_SIZE, registry};
 use crate::scheduler::{credentials, roaming};
 use crate::signal::binding;
@@ -31,11 +32,9 @@ pub fn set_ids(call: &mut Call) -> Result<usize> {
 }
 
 pub fn confine(call: &mut Call) -> Result<usize> {
-    const ARCH_GET_FS: i32 = 0x1003;
-    const ARCH_GET_GS: i32 = 0x1004;
     let only_asks = match call.name() {
         Sysno::personality | Sysno::setfsuid | Sysno::setfsgid => call.int(0) == -1,
-        Sysno::arch_prctl => matches!(call.int(0), ARCH_GET_FS | ARCH_GET_GS),
+        Sysno::arch_prctl => !controls::prepare_request(call.int(0)),
         Sysno::seccomp => matches!(call.int(0) as u32, SECCOMP_GET_ACTION_AVAIL | SECCOMP_GET_NOTIF_SIZES),
         _ => false,
     };
@@ -83,6 +82,9 @@ pub fn prctl(call: &mut Call) -> Result<usize> {
     const PR_GET_AUXV: i32 = 0x4155_5856;
     let (fiber, address) = (call.fiber, call.arguments[1]);
     roaming::go_home(fiber);
+    if controls::prctl_forbids_ticks(call.int(0), call.int(1)) {
+        crate::sys::clock::stop_reading_ticks();
+    }
     match call.int(0) {
         PR_SET_NAME => {
             identity::rename(fiber, user::read_string(address, &mut [0; NAME_SIZE - 1])?);
@@ -90,6 +92,8 @@ pub fn prctl(call: &mut Call) -> Result<usize> {
         }
         PR_GET_NAME if !call.is_bound() => user::write(address, &fiber.name.padded()).map(|()| 0),
         PR_GET_TID_ADDRESS if registry::is_virtual(fiber.id()) => {
+            // The kernel may have been built without it.
+            call.forward()?;
             user::write(address, &fiber.clear_tid.load(Relaxed)).map(|()| 0)
         }
         PR_SET_PDEATHSIG => call.pinned(),

@@ -104,9 +104,9 @@ pub fn exec(call: &mut Call) -> Result<usize> {
     }
     mask::set_real(fiber, fiber.signal_mask.load(Relaxed))?;
     binding::flush_pending(fiber, !0);
-    let result = actions::with_ignored_faults(|| call.forward());
+    let result = fiber.carrier().without_kicks(|| actions::with_ignored_faults(|| call.forward()));
     fiber.demand(attention::RECORDED);
-    result
+    result.unwrap_or(Err(Errno::ERESTARTNOINTR))
 }
 
 pub fn wait(call: &mut Call) -> Result<usize> {

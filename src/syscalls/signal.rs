@@ -79,7 +79,7 @@ pub fn sigtimedwait(call: &mut Call) -> Result<usize> {
     binding::pin(call.fiber, Sysno::rt_sigtimedwait);
     // Fault signals are never left pending in the kernel.
     let queued = call.fiber.pending.lock().take(set);
-    match queued.or_else(|| process::take_stray(set)) {
+    match queued.or_else(|| process::STRAYS.take(set)) {
         Some(info) => user::write_optional(info_at, &info).map(|()| info.signal as usize),
         None => call.forward_with(0, &raw const set as usize),
     }
@@ -113,7 +113,12 @@ pub fn to_thread(call: &mut Call) -> Result<usize> {
         roaming::go_home(call.fiber);
     }
     let sent = registry::with(id, |target| match (target.own_tid(), signal) {
-        (Some(tid), _) => call.forward_with(id_at, tid as usize),
+        (Some(tid), _) => call.forward_with(id_at, tid as usize).inspect(|_| {
+            // Its home would call it back too, but only after it might have run on.
+            if signal != 0 && roaming::is_away(target) {
+                roaming::recall();
+            }
+        }),
         (None, 0) => Ok(0),
         // glibc then leaves the thread out of a change of credentials, which its carrier makes instead.
         (None, KICK) => Err(Errno::ESRCH),

@@ -23,14 +23,14 @@ pub fn sleep(call: &mut Call) -> Result<usize> {
     };
     let time = clock::read_timespec(time_at)?.ok_or(Errno::EFAULT)?;
     // Setting the time does not move a relative sleep, whatever its clock.
-    let deadline = if is_absolute { Deadline { clock, at: time } } else { Deadline::after(time) };
+    let deadline = if is_absolute { Deadline::for_time(clock, time) } else { Deadline::for_timeout(time) };
     if deadline.has_passed() {
         scheduler::yield_now(call.fiber);
     }
     match wait::until(call.fiber, Some(deadline), || false) {
         Err(Stop::Interrupted) if !deadline.has_passed() => {
             if !is_absolute {
-                user::write_optional(left_at, &clock::to_timespec(deadline.remaining()))?;
+                user::write_optional(left_at, &clock::to_timespec(deadline.remaining().min(time)))?;
             }
             Err(Errno::ERESTARTNOHAND)
         }

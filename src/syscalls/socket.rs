@@ -47,11 +47,12 @@ pub fn accept(call: &mut Call) -> Result<usize> {
 pub fn connect(call: &mut Call) -> Result<usize> {
     let Some(socket) = call.descriptor() else { return call.forward() };
     let is_local = user::read::<u16>(call.arguments[1]) == Ok(libc::AF_UNIX as u16);
-    let has_handshake = matches!(socket.kind(), Kind::Tcp | Kind::Stream | Kind::Opaque)
+    let has_handshake = matches!(socket.kind(), Kind::Tcp | Kind::Stream)
+        || socket.kind().is_opaque()
         || (is_local && socket.kind().is_socket());
     if !has_handshake || socket.is_nonblocking()? {
         return call.forward();
-    } else if socket.kind() == Kind::Opaque {
+    } else if socket.kind().is_opaque() {
         return Err(CANNOT_PARK);
     }
     // Calling again is how a connection is finished, and how its error is collected.
@@ -79,6 +80,7 @@ pub fn shutdown(call: &mut Call) -> Result<usize> {
 }
 
 pub fn setsockopt(call: &mut Call) -> Result<usize> {
+    const SO_TIMESTAMPING_NEW: i32 = 65;
     const SO_RCVTIMEO_NEW: i32 = 66;
     const SO_SNDTIMEO_NEW: i32 = 67;
     let (fd, value) = (call.int(0), call.arguments[3]);
@@ -89,11 +91,12 @@ pub fn setsockopt(call: &mut Call) -> Result<usize> {
         (libc::SOL_SOCKET, libc::SO_RCVTIMEO | libc::SO_SNDTIMEO | SO_RCVTIMEO_NEW | SO_SNDTIMEO_NEW) => {
             // A negative timeout means no waiting, and reads back as none.
             let is_negative = user::read::<i64>(value).is_ok_and(|seconds| seconds < 0);
-            (lifecycle::changing_timeouts(fd, || call.forward())?, is_negative.then_some(Kind::Opaque))
+            (lifecycle::changing_timeouts(fd, || call.forward())?, is_negative.then_some(Kind::UnusualSocket))
         }
-        (libc::SOL_SOCKET, libc::SO_RCVLOWAT) => (call.forward()?, Some(Kind::Unknown)),
-        // Kernel TLS ends a read at each record.
-        (libc::IPPROTO_TCP, libc::TCP_ULP) => (call.forward()?, Some(Kind::Stream)),
+        (libc::SOL_SOCKET, libc::SO_RCVLOWAT | libc::SO_TIMESTAMPING | SO_TIMESTAMPING_NEW)
+        | (libc::IPPROTO_TCP, libc::TCP_ULP | libc::TCP_FASTOPEN_CONNECT) => {
+            (call.forward()?, Some(Kind::Unknown))
+        }
         _ => (call.forward()?, None),
     };
     kind.into_iter().for_each(|kind| lifecycle::change_kind(fd, kind));

@@ -52,7 +52,7 @@ pub fn read(call: &mut Call) -> Result<usize> {
             call.forward()
         }
         Kind::Terminal => mask::with_job_control(call.fiber, || call.slow()),
-        Kind::Opaque if descriptor.is_nonblocking() == Ok(false) => call.slow(),
+        kind if kind.is_opaque() && descriptor.is_nonblocking() == Ok(false) => call.slow(),
         _ => positioned(call),
     }
 }
@@ -74,15 +74,16 @@ pub fn write(call: &mut Call) -> Result<usize> {
             without_waiting(call, &descriptor, fd, Sysno::pwritev2, buffers, done).unwrap_or_else(|| {
                 let fits = length <= libc::PIPE_BUF && poll_one(fd, libc::POLLOUT) != 0;
                 if fits || descriptor.is_nonblocking()? {
-                    call.forward_with(0, fd as usize)
-                } else {
-                    Err(CANNOT_PARK)
+                    return call.forward_with(0, fd as usize);
                 }
+                let write =
+                    |segments, count| call.at_once(Sysno::writev, [fd as usize, segments, count, 0, 0, 0]);
+                descriptor.without_blocking(fd, || buffers.after(done, write))
             })
         }),
         Kind::Terminal => mask::with_job_control(call.fiber, || call.slow()),
         Kind::ThreadName => proc_files::write_if_name(call, buffers),
-        Kind::Opaque if descriptor.is_nonblocking() == Ok(false) => Err(CANNOT_PARK),
+        kind if kind.is_opaque() && descriptor.is_nonblocking() == Ok(false) => Err(CANNOT_PARK),
         _ => positioned(call),
     };
     if result == Err(CANNOT_PARK) { call.slow_write() } else { result }

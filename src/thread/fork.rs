@@ -90,6 +90,7 @@ fn become_main(alone: &Alone, fiber: &'static Fiber, arguments: &CloneArguments)
         Flag::Cloned,
         Flag::Unhooked,
         Flag::Parent,
+        Flag::JoinedInKernel,
     ] {
         fiber.clear(flag);
     }

@@ -3,7 +3,7 @@
 //! The kernel does that for a thread that ends in a real exit, and the runtime for a shared fiber.
 //! glibc's joiners of such a fiber park in the futex table. Any other waiter is in the kernel.
 
-use crate::fiber::{Fiber, registry};
+use crate::fiber::{Fiber, Flag, registry};
 use crate::futex::{self, ANY_BIT};
 use crate::glibc;
 use crate::scheduler::{self, Worker};
@@ -24,7 +24,7 @@ pub fn key(word: usize) -> usize {
 #[inline(always)]
 pub fn is_in_table(word: usize) -> bool {
     let thread = glibc::id_beside_join_word(word).and_then(registry::peek);
-    thread.is_some_and(|thread| thread.clear_tid.load(Relaxed) == word && thread.worker().is_some())
+    thread.is_some_and(|thread| thread.clear_tid.load(Relaxed) == word && !thread.is(Flag::JoinedInKernel))
 }
 
 /// Runs a wait in the kernel on a shared futex, which may be some fiber's word.
@@ -40,10 +40,13 @@ pub fn note_foreign_waiter() {
     HAS_FOREIGN_WAITERS.store(true, SeqCst);
 }
 
-/// Has the kernel clear the running bound fiber's word, however its kernel thread ends. The fiber has
-/// left its scheduler, so the joiners that are woken here wait again in the kernel.
+/// Has the kernel clear the running bound fiber's word, however its kernel thread ends. The joiners
+/// that are woken here wait again in the kernel.
 pub(super) fn leave_to_kernel(fiber: &Fiber) {
-    if let word @ 1.. = fiber.clear_tid.load(Relaxed) {
+    fiber.set(Flag::JoinedInKernel);
+    let word = fiber.clear_tid.load(Relaxed);
+    // The kernel has had the main thread's word from the start.
+    if word != 0 || registry::is_virtual(fiber.id()) {
         // SAFETY: the word is the one that glibc or the program gave for this thread.
         let _ = unsafe { syscall!(Sysno::set_tid_address, word) };
         scheduler::wake_all(&futex::take(key(word), usize::MAX, ANY_BIT), None);

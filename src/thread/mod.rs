@@ -4,16 +4,17 @@ mod exit;
 mod fork;
 pub mod join;
 mod migration;
+pub mod outside;
 pub mod rseq;
 mod spawn;
 
-pub use exit::{exit, set_exit_observer};
+pub use exit::{ENDINGS, exit, set_exit_observer};
 pub use fork::{become_parent, check_children, foreign_tid, fork};
 pub use migration::{Visit, move_to};
 pub use spawn::{Birth, Placement, spawn};
 
 use crate::fiber::{Fiber, Flag, registry};
-use crate::io::IoManager;
+use crate::io::{IoManager, Size};
 use crate::log;
 use crate::scheduler::{Carrier, Worker, roaming};
 use crate::signal::binding;
@@ -57,6 +58,10 @@ pub fn worker_for_child(parent: &'static Fiber) -> Option<&'static Worker> {
         parent.clear(Flag::Diverged);
         parent.leave_scheduler();
     }
+    if parent.worker().is_some_and(|worker| outside::has_changed(parent, worker.scheduler())) {
+        roaming::go_home(parent);
+        parent.leave_scheduler();
+    }
     parent.worker().or_else(|| start_scheduler(parent))
 }
 
@@ -67,7 +72,8 @@ fn start_scheduler(parent: &'static Fiber) -> Option<&'static Worker> {
     if !is_worth_it || parent.is(Flag::PrivateFiles) || IoManager::count() >= MOST_SCHEDULERS {
         return None;
     }
-    let started = IoManager::start(parent.carrier(), None);
+    let started =
+        IoManager::start(parent.carrier(), if roaming::is_main(parent) { Size::Full } else { Size::Spare });
     let manager = started
         .inspect_err(|error| log!(Info, "cannot start workers, so a thread gets a kernel thread: {error}"))
         .ok()?;

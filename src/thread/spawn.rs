@@ -4,6 +4,7 @@ use core::cell::Cell;
 
 use corosensei::stack::StackPointer;
 
+use crate::arch::PAGE;
 use crate::arch::clone::CloneArguments;
 use crate::arch::gate::Frame;
 use crate::arch::registers::Registers;
@@ -67,6 +68,10 @@ pub fn spawn(parent: &'static Fiber, registers: &Registers, arguments: &CloneArg
         },
     };
 
+    if let Some(scheduler) = worker.map(Worker::scheduler).filter(|scheduler| !scheduler.has_monitor()) {
+        scheduler.replace_monitor(parent.carrier())?;
+    }
+
     // The coroutine keeps the top of the stack, and `clone` has left two words there for the child.
     let top = StackPointer::new(arguments.stack_top() & !15).ok_or(Errno::EINVAL)?;
     let mut registers = *registers;
@@ -88,6 +93,10 @@ pub fn spawn(parent: &'static Fiber, registers: &Registers, arguments: &CloneArg
         child.signal_mask.store(parent.signal_mask.load(Relaxed), Relaxed);
         child.clear_tid.store(arguments.child_tid, Relaxed);
         child.stack_base.set(stack_base);
+        if stack_base != 0 {
+            // Without a note of its birth, the size of its guard is glibc's default.
+            child.room.set(stack_base + birth.map_or(PAGE, |birth| birth.guard_size)..top.get());
+        }
         child.name.copy_from(&parent.name);
         // Until it has run, it is taken to run long, so that what it wakes is not kept waiting.
         child.last_run.store(u32::MAX, Relaxed);

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 
 use libc::c_void;
 use runtime::fiber::Fiber;
-use runtime::io::IoManager;
+use runtime::io::{IoManager, Size};
 use runtime::scheduler::{self, Scheduler};
 use runtime::sync::{Alone, AtomicBool, AtomicUsize, Mutex, Relaxed, SeqCst};
 use runtime::sys::{Errno, Result};
@@ -72,7 +72,8 @@ fn find_scheduler(fiber: &'static Fiber, plan: &Plan) -> Result<&'static Schedul
             scheduler.join();
             Ok(scheduler)
         }
-        None => IoManager::start(fiber.carrier(), plan.workers).map(IoManager::scheduler),
+        None => IoManager::start(fiber.carrier(), plan.workers.map_or(Size::Full, Size::Exactly))
+            .map(IoManager::scheduler),
     }
 }
 

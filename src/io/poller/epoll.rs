@@ -37,7 +37,7 @@ impl Epoll {
 
 impl Poller for Epoll {
     fn open(&'static self, sources: &[Source]) -> Result<()> {
-        self.0.open(epoll::create(CreateFlags::CLOEXEC))?;
+        self.0.open(|| epoll::create(CreateFlags::CLOEXEC))?;
         sources.iter().try_for_each(|source| {
             source.fd.with(|fd| Ok(self.control(fd, source.token, libc::POLLIN as u32, false)))?
         })
