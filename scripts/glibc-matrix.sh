@@ -40,6 +40,7 @@ build_from_source() {
     [[ $release ]] || die "Debian no longer has the source of glibc $version"
     debian apt-get source --download-only --tar-only "glibc=$release"
     tar -C "$debian_state" -xf "$debian_state"/glibc_*.orig.tar.xz
+    sed -i 's/\bmanual\b//' "$debian_state/glibc-$version/Makeconfig" # Debian leaves the manual out.
     mkdir -p "$debian_state/build"
     (cd "$debian_state/build" && "../glibc-$version/configure" --prefix=/usr --disable-werror --enable-cet CXX=false &&
         make --jobs="$(nproc)" && make install "DESTDIR=$home/root") >"$home/build.log" 2>&1 ||
