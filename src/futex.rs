@@ -4,10 +4,10 @@ use hashbrown::HashTable;
 use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
 use smallvec::SmallVec;
 
-use crate::fiber::Fiber;
-use crate::sync::{Acquire, Alone, AtomicUsize, Mutex, MutexGuard, Relaxed, Release};
+use crate::fiber::{Current, Fiber};
+use crate::outcome::{Errno, Error, Interrupted, Outcome, Restart};
+use crate::sync::{Acquire, AtomicUsize, ForkChild, Mutex, MutexGuard, Relaxed, Release};
 use crate::sys::clock::Deadline;
-use crate::sys::{Errno, Result};
 use crate::wait::{self, Stop};
 
 const SHARD_BITS: u32 = 7;
@@ -33,7 +33,7 @@ type Queue = (usize, LinkedList<ByLink>);
 /// One queue for each key that has waiters, so that no cost grows with their number.
 #[derive(Default)]
 struct Queues {
-    /// Spares most keys the table. It is free while its list is empty.
+    /// The queue of one key, so that most waits need no look-up in `far`. It is free while its list is empty.
     near: Queue,
     far: HashTable<Queue>,
 }
@@ -136,13 +136,13 @@ impl Queues {
 /// Parks on `key`, unless `check` fails. No wake can come between the two.
 #[inline(always)]
 pub fn wait(
-    fiber: &'static Fiber,
+    fiber: Current,
     key: usize,
     bits: u32,
     deadline: Option<Deadline>,
-    check: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    let waiter = Waiter { link: LinkedListLink::new(), fiber, key: AtomicUsize::new(key), bits };
+    check: impl FnOnce() -> Outcome<()>,
+) -> Outcome<()> {
+    let waiter = Waiter { link: LinkedListLink::new(), fiber: *fiber, key: AtomicUsize::new(key), bits };
     let mut queues = lock(key);
     check()?;
     // SAFETY: the waiter is out of the table before this function returns.
@@ -151,9 +151,9 @@ pub fn wait(
     match wait::until(fiber, deadline, || waiter.key.load(Acquire) == WOKEN) {
         Err(_) if !withdraw(&waiter) => Ok(()),
         Ok(()) => Ok(()),
-        Err(Stop::TimedOut) => Err(Errno::ETIMEDOUT),
-        Err(Stop::Interrupted) if deadline.is_some() => Err(Errno::ERESTARTNOHAND),
-        Err(Stop::Interrupted) => Err(Errno::ERESTARTSYS),
+        Err(Stop::TimedOut) => Err(Error(Errno::TIMEDOUT)),
+        Err(Stop::Interrupted) if deadline.is_some() => Err(Interrupted(Restart::IfUnhandled)),
+        Err(Stop::Interrupted) => Err(Interrupted(Restart::IfAsked)),
     }
 }
 
@@ -196,8 +196,8 @@ pub fn requeue(
     to: usize,
     wakes: usize,
     moves: usize,
-    check: impl FnOnce() -> Result<()>,
-) -> Result<(Woken, usize)> {
+    check: impl FnOnce() -> Outcome<()>,
+) -> Outcome<(Woken, usize)> {
     let (source, target) = (shard_index(from), shard_index(to));
     let mut low = SHARDS[source.min(target)].0.lock();
     let mut high = (source != target).then(|| SHARDS[source.max(target)].0.lock());
@@ -215,6 +215,8 @@ pub fn requeue(
     Ok((woken, count))
 }
 
-pub fn after_fork(alone: &Alone) {
-    SHARDS.iter().for_each(|shard| shard.0.reset(alone, Queues::default()));
+pub fn after_fork(child: &ForkChild) {
+    for shard in &SHARDS {
+        shard.0.reset(child, Queues::default());
+    }
 }

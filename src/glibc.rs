@@ -1,11 +1,13 @@
 //! All that the runtime knows of glibc's insides.
 //!
 //! What a wrong belief would break is a `Fact`, and is checked before the gate opens. The rest only
-//! saves work: a call that is not recognised goes to the kernel as it is.
+//! saves work: a call that is not recognised goes to the kernel as it is. The numbers that depend on the
+//! processor are in `arch::abi`.
 
 use core::fmt::{self, Display, Formatter};
 
-use crate::arch::PAGE;
+use crate::arch::abi;
+pub use crate::arch::abi::{ChildWords, DESCRIPTOR, RSEQ_SIGNATURE};
 use crate::arch::clone::CloneArguments;
 use crate::sync::{AtomicUsize, Relaxed};
 use crate::sys::user;
@@ -48,14 +50,10 @@ const THREAD_FLAGS: usize = {
     (shares | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID) as usize
 };
 
-/// What `clone`, unlike `clone3`, leaves on the new stack for the child: a function and its argument.
-pub type ChildWords = [usize; 2];
 /// What an ending thread leaves untouched below its stack pointer, when it gives the rest back.
 pub const KEPT_AT_EXIT: usize = 16 << 10;
 /// The flags with which a thread's stack is mapped.
 pub const STACK_FLAGS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK;
-/// Enough for a thread's descriptor, all of which a debugger reads.
-pub const DESCRIPTOR_SIZE: usize = 3 << 10;
 
 /// Where in a thread's descriptor its id is, and the word that a joiner waits on. Before 2.43 they are one.
 static ID_OFFSET: AtomicUsize = AtomicUsize::new(0);
@@ -70,7 +68,9 @@ pub fn learn_layout(call: &CloneArguments) -> Result<(), Fact> {
     };
     ID_OFFSET.store(id, Relaxed);
     JOIN_OFFSET.store(join, Relaxed);
-    let holds = id < PAGE && join < PAGE && makes_thread(call) && passes_descriptor();
+    let holds = [id, join].iter().all(|&offset| DESCRIPTOR.contains(&(offset as isize)))
+        && makes_thread(call)
+        && passes_descriptor();
     if holds { Ok(()) } else { Err(Fact::ThreadCreation) }
 }
 
@@ -78,7 +78,8 @@ pub fn learn_layout(call: &CloneArguments) -> Result<(), Fact> {
 pub fn makes_thread(call: &CloneArguments) -> bool {
     call.flags == THREAD_FLAGS
         && (call.parent_tid, call.child_tid) == (id_word(call.tls), join_word(call.tls))
-        && user::read(call.tls) == Ok(call.tls)
+        && abi::SELF_POINTER
+            .is_none_or(|offset| user::read(call.tls.wrapping_add_signed(offset)) == Ok(call.tls))
 }
 
 /// The address at which glibc finds the id of the thread at `thread_pointer`.
@@ -101,7 +102,7 @@ pub fn id_beside_join_word(address: usize) -> Option<i32> {
 /// The word that every blocking call changes. Only prefetched.
 #[inline]
 pub fn cancellation_word(thread_pointer: usize) -> usize {
-    id_word(thread_pointer).wrapping_add(0x38)
+    thread_pointer.wrapping_add_signed(abi::CANCELLATION_WORD)
 }
 
 /// Whether the kernel or another process reads the id that glibc stores in this mutex. So it is for
@@ -111,12 +112,11 @@ pub fn cancellation_word(thread_pointer: usize) -> usize {
 /// `mutex` can be read.
 #[inline]
 pub unsafe fn mutex_needs_real_id(mutex: *const libc::pthread_mutex_t) -> bool {
-    const KIND_OFFSET: usize = 16;
     const CHECKS_OWNER: i32 = 3;
     const PROCESS_SHARED: i32 = 128;
     const ELISION: i32 = 256 | 512;
     // SAFETY: by the caller's promise.
-    let kind = unsafe { mutex.byte_add(KIND_OFFSET).cast::<i32>().read_volatile() } & !ELISION;
+    let kind = unsafe { mutex.byte_add(abi::MUTEX_KIND).cast::<i32>().read_volatile() } & !ELISION;
     kind & !CHECKS_OWNER != 0 && kind != PROCESS_SHARED
 }
 
@@ -124,12 +124,9 @@ pub unsafe fn mutex_needs_real_id(mutex: *const libc::pthread_mutex_t) -> bool {
 /// `lock` can be read.
 #[inline]
 pub unsafe fn rwlock_needs_real_id(lock: *const libc::pthread_rwlock_t) -> bool {
-    const IS_SHARED_OFFSET: usize = 28;
     // SAFETY: by the caller's promise.
-    unsafe { lock.byte_add(IS_SHARED_OFFSET).cast::<i32>().read_volatile() != 0 }
+    unsafe { lock.byte_add(abi::RWLOCK_IS_SHARED).cast::<i32>().read_volatile() != 0 }
 }
 
-/// What glibc registers a thread's restartable sequences with. The kernel refuses a wrong one.
-pub const RSEQ_SIGNATURE: u32 = 0x5305_3053;
-/// The names of the constants that say where that area is, from the thread pointer, and how large.
+/// The names of the constants that say where a thread's area for restartable sequences is, and how large.
 pub const RSEQ_AREA: [&str; 2] = ["__rseq_offset", "__rseq_size"];

@@ -7,12 +7,16 @@ use core::mem::offset_of;
 use core::ptr::without_provenance;
 
 use crate::arch::gate::Frame;
-use crate::fiber::{Fiber, Flag, park_state, registry};
-use crate::scheduler::{self, Scheduler, Worker};
+use crate::fiber::{CpuTime, Fiber, offsets, registry};
+use crate::scheduler::placement::{Placement, Reasons, State};
+use crate::scheduler::{self, Scheduler, Scheduling, Worker, park_state};
 use crate::sys::{clock, table};
+use crate::thread::Life;
 
 /// Where corosensei keeps a suspended coroutine's stack pointer. The field is private, so a test checks it.
 const SAVED_STACK_POINTER: usize = 24;
+
+const PLACEMENT: usize = offset_of!(Fiber, scheduling) + Scheduling::PLACEMENT;
 
 const COUNT: usize = 37;
 
@@ -58,30 +62,34 @@ static DESCRIPTOR: Descriptor = Descriptor {
         number("tick_fraction_bits", clock::FRACTION_BITS as usize),
         number("first_segment", table::FIRST_SEGMENT),
         number("fiber_size", size_of::<Fiber>()),
-        number("fiber_id", offset_of!(Fiber, id)),
-        number("fiber_name", offset_of!(Fiber, name)),
-        number("fiber_flags", offset_of!(Fiber, flags)),
-        number("fiber_park", offset_of!(Fiber, park)),
-        number("fiber_in_runtime", offset_of!(Fiber, gate.in_runtime)),
-        number("fiber_running_on", offset_of!(Fiber, gate.running_on)),
-        number("fiber_frame", offset_of!(Fiber, frame)),
-        number("fiber_saved_sp", offset_of!(Fiber, switch.coroutine) + SAVED_STACK_POINTER),
-        number("fiber_switched_at", offset_of!(Fiber, cpu.switched_at)),
-        number("fiber_called_at", offset_of!(Fiber, called_at)),
-        number("fiber_cpu_used", offset_of!(Fiber, cpu.used)),
-        number("fiber_carrier_clock", offset_of!(Fiber, cpu.carrier_clock)),
-        number("fiber_clear_tid", offset_of!(Fiber, clear_tid)),
-        number("fiber_start_routine", offset_of!(Fiber, start_routine)),
-        number("fiber_pinned_by", offset_of!(Fiber, pinned_by)),
-        number("flag_bound", Flag::Bound as usize),
-        number("flag_unhooked", Flag::Unhooked as usize),
+        number("fiber_id", offsets::ID),
+        number("fiber_name", offsets::NAME),
+        number("fiber_flags", PLACEMENT + State::PLACEMENT),
+        number("fiber_park", offset_of!(Fiber, scheduling) + Scheduling::PARK),
+        number("fiber_in_runtime", offsets::IN_RUNTIME),
+        number("fiber_running_on", offsets::RUNNING_ON),
+        number("fiber_frame", offsets::FRAME),
+        number("fiber_saved_sp", offsets::COROUTINE + SAVED_STACK_POINTER),
+        number("fiber_switched_at", offset_of!(Fiber, cpu) + CpuTime::SWITCHED_AT),
+        number("fiber_called_at", offset_of!(Fiber, cpu) + CpuTime::CALLED_AT),
+        number("fiber_cpu_used", offset_of!(Fiber, cpu) + CpuTime::USED),
+        number("fiber_carrier_clock", offset_of!(Fiber, cpu) + CpuTime::CARRIER_CLOCK),
+        number("fiber_clear_tid", offset_of!(Fiber, life) + Life::CLEAR_TID),
+        number("fiber_start_routine", offset_of!(Fiber, life) + Life::START_ROUTINE),
+        number("fiber_pinned_by", PLACEMENT + State::PINNED_BY),
+        // The placement and the reasons are read as one little-endian word.
+        number("flag_bound", Placement::Bound as usize),
+        number(
+            "flag_unhooked",
+            (Reasons::UNHOOKED.bits() as usize) << (8 * (State::REASONS - State::PLACEMENT)),
+        ),
         number("least_parked", park_state::PARKED as usize),
         number("frame_registers", offset_of!(Frame, registers)),
         number("scheduler_workers", offset_of!(Scheduler, workers)),
         number("scheduler_in_use", offset_of!(Scheduler, is_in_use)),
         number("scheduler_older", offset_of!(Scheduler, older)),
         number("worker_size", size_of::<Worker>()),
-        number("worker_rest", offset_of!(Worker, inbox.rest)),
+        number("worker_rest", offset_of!(Worker, inbox.status)),
         number("worker_backlog", offset_of!(Worker, inbox.backlog)),
         number("worker_tid", offset_of!(Worker, carrier_tid)),
         number("worker_switches", offset_of!(Worker, counters.switches)),
@@ -109,27 +117,28 @@ mod tests {
 
     use super::*;
     use crate::arch::state::ThreadState;
-    use crate::arch::{stack, thread};
+    use crate::arch::thread;
     use crate::fiber::Suspend;
-    use crate::sync::Relaxed;
 
     #[test]
     fn the_saved_stack_pointer_is_where_the_descriptor_says() {
         let top = vec![0u128; 4096].leak().as_mut_ptr_range().end as usize;
         // SAFETY: zeros are a fiber.
         let fiber: &'static Fiber = Box::leak(Box::new(unsafe { core::mem::zeroed() }));
-        fiber.set_thread_pointer(thread::thread_pointer());
-        let entry = DESCRIPTOR.entries.iter().find(|entry| entry.0 == text("fiber_saved_sp")).unwrap();
-        // SAFETY: the stack is leaked for the fiber, which runs once; the offset is inside the fiber.
-        let saved: usize = unsafe {
-            fiber.launch(StackPointer::new(top).unwrap(), move || {
-                fiber.frame.store(stack::pointer(), Relaxed);
+        // SAFETY: the stack is leaked for the fiber, which runs once, on this thread's own storage.
+        unsafe {
+            fiber.attach(thread::thread_pointer());
+            fiber.launch(StackPointer::new(top).unwrap(), |fiber| {
+                fiber.note_entry(None);
                 fiber.suspend(Suspend::Park);
             });
             fiber.resume(&mut ThreadState::read());
-            core::ptr::from_ref(fiber).byte_add(entry.1.addr()).cast::<usize>().read()
-        };
-        let in_fiber = fiber.frame.load(Relaxed);
+        }
+        let [saved, in_fiber] = ["fiber_saved_sp", "fiber_frame"].map(|name| {
+            let entry = DESCRIPTOR.entries.iter().find(|entry| entry.0 == text(name)).unwrap();
+            // SAFETY: the offset is that of a word inside the fiber.
+            unsafe { core::ptr::from_ref(fiber).byte_add(entry.1.addr()).cast::<usize>().read() }
+        });
         assert!((in_fiber - 1024..in_fiber).contains(&saved), "{saved:#x} is not just below {in_fiber:#x}");
     }
 }

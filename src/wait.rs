@@ -1,6 +1,6 @@
 //! Waiting for a condition in a way that a deadline or a signal can end.
 
-use crate::fiber::Fiber;
+use crate::fiber::Current;
 use crate::sys::clock::Deadline;
 use crate::{scheduler, signal};
 
@@ -14,7 +14,7 @@ pub enum Stop {
 /// Parks the running fiber until `is_done`. Whoever makes that true must then wake it.
 #[inline(always)]
 pub fn until(
-    fiber: &'static Fiber,
+    fiber: Current,
     deadline: Option<Deadline>,
     mut is_done: impl FnMut() -> bool,
 ) -> Result<(), Stop> {

@@ -3,7 +3,8 @@
 
 use std::{env, fs};
 
-use eastio::syscalls::table::{ROWS, Way};
+use eastio::syscalls::Way;
+use eastio::syscalls::table::ROWS;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/compatibility.md");
 const MARKER: &str = "<!-- The rest is generated from src/syscalls/table.rs by `make docs`. -->\n";
@@ -14,17 +15,20 @@ fn introduction(way: Way) -> &'static str {
         Way::Emulated => "eastio answers the call, or adjusts it and keeps track of what it did.",
         Way::Slow => "The fiber gives its worker to a spare kernel thread, then blocks in the kernel.",
         Way::Binds => "The thread gets a kernel thread of its own.",
+        Way::Diverges => {
+            "The thread gets a kernel thread of its own, and its later threads inherit the setting."
+        }
         Way::Passes => "The kernel gets the call as it is, but never with one of eastio's descriptors.",
     }
 }
 
 fn tables() -> String {
     let mut text = String::new();
-    for rows in ROWS.chunk_by(|one, next| one.rule.way == next.rule.way) {
-        let way = rows[0].rule.way;
+    for rows in ROWS.chunk_by(|one, next| one.way == next.way) {
+        let way = rows[0].way;
         text += &format!("\n### {way:?}\n\n{}\n\n| Calls | Notes |\n|---|---|\n", introduction(way));
         for row in rows {
-            let calls: Vec<_> = row.calls.iter().map(|call| format!("`{call}`")).collect();
+            let calls: Vec<_> = row.calls.iter().flatten().map(|call| format!("`{call}`")).collect();
             text += &format!("| {} | {} |\n", calls.join(", "), row.note);
         }
     }

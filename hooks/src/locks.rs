@@ -4,7 +4,7 @@
 use libc::{c_int, clockid_t, pthread_cond_t, pthread_mutex_t, pthread_rwlock_t, timespec};
 use runtime::fiber::{Fiber, registry};
 use runtime::glibc;
-use runtime::signal::binding;
+use runtime::scheduler::placement::{self, Reasons};
 use runtime::sync::{AtomicBool, AtomicI32, Relaxed};
 use runtime::sys::Sysno;
 
@@ -33,9 +33,9 @@ fn on_lock(needs_real_id: bool, next: impl FnOnce() -> c_int) -> c_int {
 #[cold]
 #[inline(never)]
 fn with_id(needs_real_id: bool, next: impl FnOnce() -> c_int) -> c_int {
-    let Some(fiber) = Fiber::current() else { return next() };
-    if needs_real_id && !fiber.is(runtime::fiber::Flag::Pinned) {
-        runtime::gate::inside(|fiber| binding::pin(fiber, Sysno::futex));
+    let Some(fiber) = Fiber::of_caller() else { return next() };
+    if needs_real_id && !fiber.reasons().contains(Reasons::PINNED) {
+        runtime::gate::inside(|fiber| placement::pin(fiber, Sysno::futex));
     }
     let Some(tid) = fiber.own_tid().filter(|_| registry::is_virtual(fiber.id())) else { return next() };
     // SAFETY: this is the id in the calling thread's own descriptor.

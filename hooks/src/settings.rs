@@ -13,7 +13,7 @@ const STACK_SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=1 << 30;
 
 pub struct Settings {
     pub rules: Rules,
-    pub io: io::Settings,
+    pub io: io::workers::Settings,
     pub stack_size: Option<usize>,
     pub log: Level,
 }
@@ -56,7 +56,7 @@ impl Settings {
         Ok(Self {
             log: get(&variable, c"EASTIO_LOG", level)?.unwrap_or_default(),
             rules: get(&variable, c"EASTIO_HOOK", Rules::parse)?.unwrap_or_default(),
-            io: io::Settings {
+            io: io::workers::Settings {
                 workers: get(&variable, c"EASTIO_WORKERS", workers)?,
                 backend: get(&variable, c"EASTIO_POLLER", backend)?.unwrap_or_default(),
             },

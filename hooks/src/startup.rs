@@ -8,10 +8,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use once_cell::race::OnceBox;
 use runtime::gate::{self, Host};
 use runtime::sys::log;
+use runtime::thread::Observer;
 use runtime::{glibc, log};
 
 use crate::settings::Settings;
-use crate::{clocks, host, locks, probes};
+use crate::{api, clocks, hooking, host, locks, probes};
 
 unsafe extern "C" {
     fn secure_getenv(name: *const libc::c_char) -> *const libc::c_char;
@@ -49,7 +50,7 @@ fn read_settings() -> Option<Settings> {
         .inspect_err(|bad| log::write(format_args!("{bad}; running on kernel threads")))
         .ok()?;
     log::set_level(settings.log);
-    runtime::io::configure(settings.io);
+    runtime::io::workers::configure(settings.io);
     Some(settings)
 }
 
@@ -82,22 +83,23 @@ fn open_gate(settings: &Settings) -> Result<(), String> {
         return Err("glibc is not the C library".into());
     }
     let detours: Vec<_> = locks::detours().chain(clocks::detours()).collect();
-    // SAFETY: only reads the auxiliary vector. The kernel puts its random bytes above the first frame.
-    let [hwcap2, stack_top] =
-        [libc::AT_HWCAP2, libc::AT_RANDOM].map(|key| unsafe { libc::getauxval(key) } as usize);
-    let host = Host { objects: &objects, detours: &detours, hwcap2, stack_top };
+    static OBSERVER: Observer = Observer { renamed: hooking::renamed, thread_ended: api::stop_if_alone };
+    // SAFETY: only reads the auxiliary vector.
+    let auxiliary = |key| unsafe { libc::getauxval(key) } as usize;
+    let host = Host { objects: &objects, detours: &detours, auxiliary, observer: &OBSERVER };
     if let [Ok(offset), Ok(size)] = glibc::RSEQ_AREA.map(|name| host.address_of(name)) {
         // SAFETY: these are the types of the two constants.
-        unsafe { runtime::thread::rseq::configure(*(offset as *const isize), *(size as *const u32)) };
+        unsafe { runtime::fiber::rseq::configure(*(offset as *const isize), *(size as *const u32)) };
     }
-    crate::hooking::start(&settings.rules);
     // Another library's wrapper should not see a thread that the program did not ask for.
     let create = host.address_of("pthread_create").map_err(|fact| gate::Refusal::from(fact).to_string())?;
     // SAFETY: this is its type.
     let create = unsafe { std::mem::transmute::<usize, probes::Create>(create) };
     gate::open(&host, || probes::create_thread(create), probes::check_locks)
         .map_err(|refusal| refusal.to_string())?;
-    settings.stack_size.into_iter().for_each(set_default_stack_size);
+    if let Some(size) = settings.stack_size {
+        set_default_stack_size(size);
+    }
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use libc::{c_int, c_void, pthread_attr_t, pthread_t};
 use redhook::{hook, real};
 use runtime::arch::PAGE;
 use runtime::fiber::Fiber;
-use runtime::thread::{Birth, Placement};
+use runtime::thread::{Creation, Destination};
 
 use crate::startup::switch_on;
 use crate::{hooking, host};
@@ -21,12 +21,18 @@ fn guard_size(attributes: *const pthread_attr_t) -> usize {
 }
 
 /// Tells the runtime what the system calls of `create` will not.
-fn attend(attributes: *const pthread_attr_t, start_routine: usize, create: impl FnOnce() -> c_int) -> c_int {
+fn announce(
+    attributes: *const pthread_attr_t,
+    start_routine: usize,
+    create: impl FnOnce() -> c_int,
+) -> c_int {
     switch_on();
-    let Some(parent) = Fiber::current() else { return create() };
-    let (rule, is_unhooked) = hooking::decide_birth(start_routine);
-    Birth { guard_size: guard_size(attributes), start_routine, rule, is_unhooked, ..Birth::default() }
-        .attend(parent, create)
+    if Fiber::of_caller().is_none() {
+        return create();
+    }
+    let (rule, is_unhooked) = hooking::decide_for_new_thread(start_routine);
+    Creation { guard_size: guard_size(attributes), start_routine, rule, is_unhooked, ..Creation::default() }
+        .during(create)
 }
 
 /// Makes a thread of the C API's, to which the hooking rules do not apply.
@@ -38,22 +44,21 @@ pub unsafe fn create_placed(
     attributes: *const pthread_attr_t,
     start: extern "C" fn(*mut c_void) -> *mut c_void,
     argument: *mut c_void,
-    placement: Placement,
+    destination: Destination,
 ) -> c_int {
     let (real, start_routine) = (real!(pthread_create), start as usize);
     // SAFETY: by the caller's promise.
     let create = || unsafe { real(thread, attributes, start_routine, argument) };
-    let Some(parent) = Fiber::current() else { return create() };
     let is_unhooked = hooking::has_go();
-    Birth { guard_size: PAGE, start_routine, is_unhooked, placement, ..Birth::default() }
-        .attend(parent, create)
+    Creation { guard_size: PAGE, start_routine, is_unhooked, destination, ..Creation::default() }
+        .during(create)
 }
 
 hook! {
     unsafe fn pthread_create(thread: *mut pthread_t, attributes: *const pthread_attr_t, start: usize, argument: *mut c_void) -> c_int => create_pthread {
         let real = real!(pthread_create);
         // SAFETY: the caller's arguments.
-        attend(attributes, start, || unsafe { real(thread, attributes, start, argument) })
+        announce(attributes, start, || unsafe { real(thread, attributes, start, argument) })
     }
 }
 
@@ -61,7 +66,7 @@ hook! {
     unsafe fn thrd_create(thread: *mut pthread_t, start: usize, argument: *mut c_void) -> c_int => create_c11_thread {
         let real = real!(thrd_create);
         // SAFETY: the caller's arguments.
-        attend(null(), start, || unsafe { real(thread, start, argument) })
+        announce(null(), start, || unsafe { real(thread, start, argument) })
     }
 }
 

@@ -3,6 +3,8 @@
 //! A run on a worker is short, and is timed with the tick counter. A run off the worker may block or
 //! be preempted, so it is timed with the carrier's own CPU clock.
 
+use core::mem::offset_of;
+
 use crate::sync::{AtomicBool, AtomicU64, Relaxed, bump};
 use crate::sys::clock;
 
@@ -11,16 +13,46 @@ static IS_WATCHED: AtomicBool = AtomicBool::new(false);
 #[repr(C)]
 pub struct CpuTime {
     /// The ticks at the last switch, in or out.
-    pub switched_at: AtomicU64,
+    switched_at: AtomicU64,
     /// The nanoseconds of all finished runs.
-    pub used: AtomicU64,
-    /// While it is off the worker: the carrier's clock at the start of the run, made odd. Else 0.
-    pub(crate) carrier_clock: AtomicU64,
+    used: AtomicU64,
+    /// While it runs without a worker: the carrier's CPU clock at the start of the run, made odd. Otherwise 0.
+    carrier_clock: AtomicU64,
+    /// The ticks at its last system call while bound, when no switch tells how long it has waited.
+    called_at: AtomicU64,
     /// The highest reading given out, since the two ways of timing may disagree.
     reported: AtomicU64,
 }
 
 impl CpuTime {
+    pub(crate) const SWITCHED_AT: usize = offset_of!(Self, switched_at);
+    pub(crate) const USED: usize = offset_of!(Self, used);
+    pub(crate) const CARRIER_CLOCK: usize = offset_of!(Self, carrier_clock);
+    pub(crate) const CALLED_AT: usize = offset_of!(Self, called_at);
+
+    #[inline]
+    pub(super) fn reset(&self) {
+        let Self { switched_at, used, carrier_clock, called_at, reported } = self;
+        for counter in [switched_at, used, carrier_clock, called_at, reported] {
+            counter.store(0, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn switched_at(&self) -> u64 {
+        self.switched_at.load(Relaxed)
+    }
+
+    /// The nanoseconds of all finished runs.
+    #[inline]
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    pub fn note_call(&self) {
+        self.called_at.store(clock::ticks(), Relaxed);
+    }
+
     #[inline]
     pub fn start_run(&self, ticks: u64) {
         self.switched_at.store(ticks, Relaxed);
@@ -68,8 +100,7 @@ impl CpuTime {
 
     /// Makes the clock that of the calling kernel thread.
     pub fn adopt_kernel_thread(&self) {
-        self.used.store(0, Relaxed);
-        self.reported.store(0, Relaxed);
+        self.reset();
         self.start_run(clock::ticks());
         self.follow_carrier(0);
     }

@@ -20,10 +20,13 @@ impl Name {
     }
 
     /// Keeps what fits, up to the first NUL.
+    #[inline]
     pub fn set(&self, name: &[u8]) {
         let mut padded = [0; NAME_SIZE];
         let kept = name.iter().take(NAME_SIZE - 1).take_while(|&&byte| byte != 0);
-        padded.iter_mut().zip(kept).for_each(|(to, from)| *to = *from);
+        for (to, from) in padded.iter_mut().zip(kept) {
+            *to = *from;
+        }
         let packed = u128::from_le_bytes(padded);
         self.0[0].store(packed as u64, Relaxed);
         self.0[1].store((packed >> 64) as u64, Relaxed);
@@ -31,7 +34,9 @@ impl Name {
 
     #[inline]
     pub fn copy_from(&self, other: &Self) {
-        self.0.iter().zip(&other.0).for_each(|(to, from)| to.store(from.load(Relaxed), Relaxed));
+        for (to, from) in self.0.iter().zip(&other.0) {
+            to.store(from.load(Relaxed), Relaxed);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use alloc::collections::VecDeque;
 use rustix::process::{Resource, getrlimit};
 
 use crate::arch::signal_frame::SignalInfo;
-use crate::sync::{Alone, AtomicU64, Mutex, MutexGuard, Relaxed, SeqCst};
+use crate::sync::{AtomicU64, ForkChild, Mutex, MutexGuard, Relaxed, SeqCst};
 use crate::sys::signals::{self, FIRST_REALTIME, SignalSet, bit};
 use crate::sys::{Errno, Result};
 
@@ -41,8 +41,18 @@ impl PendingSignals {
         QUEUED.load(Relaxed) != 0
     }
 
-    pub fn after_fork(&self, alone: &Alone) {
-        self.queue.reset(alone, None);
+    /// Moves the signals in `set` to the kernel's queue for the calling thread, which blocks them.
+    pub fn move_to_kernel(&self, set: SignalSet, tid: i32) {
+        let mut queue = self.lock();
+        while let Some(info) = queue.take(set) {
+            if signals::send(tid, &info).is_err() {
+                return queue.accept(info);
+            }
+        }
+    }
+
+    pub(super) fn after_fork(&self, child: &ForkChild) {
+        self.queue.reset(child, None);
         self.set.store(0, Relaxed);
         QUEUED.store(0, Relaxed);
     }
@@ -54,7 +64,7 @@ impl Locked<'_> {
         let is_full =
             || getrlimit(Resource::Sigpending).current.is_some_and(|limit| QUEUED.load(Relaxed) >= limit);
         if info.signal >= FIRST_REALTIME && is_full() {
-            return Err(Errno::EAGAIN);
+            return Err(Errno::AGAIN);
         }
         self.accept(info);
         Ok(())

@@ -7,24 +7,25 @@ use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 
 use super::Fiber;
-use crate::sync::{Alone, AtomicUsize, Mutex, Relaxed, SeqCst};
+use crate::sync::{AtomicUsize, ForkChild, GlobalLock, Rank, Relaxed, SeqCst};
 use crate::sys::memory;
 use crate::sys::table::Table;
 
 const SLOT_BITS: u32 = 22;
 const LAST_GENERATION: u8 = 63;
 const GROUP: usize = u64::BITS as usize;
-/// A slot rests after its last generation, so that an id comes round no sooner than a real one would.
-const RESTING_SLOTS: usize = 512;
+/// After its last generation a slot waits behind this many others, so that an id is reused no sooner
+/// than a real one would be.
+const QUARANTINED_SLOTS: usize = 512;
 
 pub static FIBERS: Table<Fiber> = Table::empty();
 /// One more than the highest slot that was ever used.
 pub static SLOTS_IN_USE: AtomicUsize = AtomicUsize::new(0);
 static LIVE: AtomicUsize = AtomicUsize::new(0);
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+static REGISTRY: GlobalLock<{ Rank::Fibers as usize }, Registry> = GlobalLock::new(Registry {
     groups: Vec::new(),
     with_room: Vec::new(),
-    resting: VecDeque::new(),
+    quarantine: VecDeque::new(),
     last_emptied: None,
     by_real_id: BTreeMap::new(),
 });
@@ -37,7 +38,7 @@ struct Group {
 struct Registry {
     groups: Vec<Group>,
     with_room: Vec<usize>,
-    resting: VecDeque<usize>,
+    quarantine: VecDeque<usize>,
     last_emptied: Option<usize>,
     by_real_id: BTreeMap<i32, &'static Fiber>,
 }
@@ -57,7 +58,7 @@ impl Registry {
             && self.groups[earlier].taken == 0
             && let Some(first) = FIBERS.get(earlier * GROUP)
         {
-            // SAFETY: the group is whole pages, and zeros are a free fiber.
+            // SAFETY: the group is whole pages, and zeros are a free fiber. A late waker sees an atomic store.
             let _ = unsafe {
                 memory::advise(&raw const *first as usize, GROUP * size_of::<Fiber>(), libc::MADV_DONTNEED)
             };
@@ -105,17 +106,21 @@ pub fn create(prepare: impl FnOnce(&'static Fiber)) -> Option<&'static Fiber> {
     }
     let generation = &mut group.generations[offset];
     *generation = *generation % LAST_GENERATION + 1;
-    // SAFETY: the slot is ours, every field is a cell or an atomic, and zeros are valid.
-    unsafe { core::ptr::from_ref(fiber).cast_mut().write_bytes(0, 1) };
-    fiber.slot.set(slot as u32);
+    fiber.reset();
+    fiber.identity.slot.store(slot as u32, Relaxed);
     prepare(fiber);
-    fiber.id.store(i32::from(*generation) << SLOT_BITS | slot as i32, Relaxed);
+    fiber.identity.id.store(i32::from(*generation) << SLOT_BITS | slot as i32, Relaxed);
     LIVE.store(LIVE.load(Relaxed) + 1, Relaxed);
     Some(fiber)
 }
 
-/// Ends a fiber, and returns how many are left. The caller must not touch it again.
-pub fn release(fiber: &'static Fiber) -> usize {
+/// Ends a fiber, and returns how many are left.
+///
+/// # Safety
+/// It will not run again, the caller has left its stacks, and no `Current` of it is used afterwards.
+pub unsafe fn release(fiber: &'static Fiber) -> usize {
+    // SAFETY: by the caller's promise.
+    unsafe { fiber.spare_stack.free() };
     let mut registry = REGISTRY.lock();
     // The id of a thread that was killed may be another's by now.
     if let Some(tid) = fiber.own_tid()
@@ -123,19 +128,19 @@ pub fn release(fiber: &'static Fiber) -> usize {
     {
         registry.by_real_id.remove(&tid);
     }
-    fiber.id.store(0, SeqCst);
+    fiber.identity.id.store(0, SeqCst);
     if fiber.pending.set() != 0 {
         fiber.pending.lock().discard(!0);
     }
-    let slot = fiber.slot.get() as usize;
+    let slot = fiber.identity.slot.load(Relaxed) as usize;
     if registry.groups[slot / GROUP].generations[slot % GROUP] < LAST_GENERATION {
         registry.free(slot);
     } else {
-        registry.resting.push_back(slot);
-        if registry.resting.len() > RESTING_SLOTS
-            && let Some(rested) = registry.resting.pop_front()
+        registry.quarantine.push_back(slot);
+        if registry.quarantine.len() > QUARANTINED_SLOTS
+            && let Some(oldest) = registry.quarantine.pop_front()
         {
-            registry.free(rested);
+            registry.free(oldest);
         }
     }
     let left = LIVE.load(Relaxed) - 1;
@@ -145,22 +150,22 @@ pub fn release(fiber: &'static Fiber) -> usize {
 
 /// Records that the fiber has a kernel thread of its own. `then` runs before any sender of signals
 /// can see the change.
-pub fn set_own_tid(fiber: &'static Fiber, tid: i32, then: impl FnOnce()) {
+pub(crate) fn set_own_tid(fiber: &'static Fiber, tid: i32, then: impl FnOnce()) {
     let mut registry = REGISTRY.lock();
-    registry.by_real_id.remove(&fiber.own_tid.swap(tid, SeqCst));
+    registry.by_real_id.remove(&fiber.identity.own_tid.swap(tid, SeqCst));
     registry.by_real_id.insert(tid, fiber);
     then();
 }
 
 /// Records that it no longer has, if `may_go`, during which nobody can send it a signal.
-pub fn clear_own_tid_if(fiber: &Fiber, may_go: impl FnOnce() -> bool) -> bool {
+pub(crate) fn clear_own_tid_if(fiber: &Fiber, may_go: impl FnOnce() -> bool) -> bool {
     let mut registry = REGISTRY.lock();
-    may_go() && registry.by_real_id.remove(&fiber.own_tid.swap(0, SeqCst)).is_some()
+    may_go() && registry.by_real_id.remove(&fiber.identity.own_tid.swap(0, SeqCst)).is_some()
 }
 
 /// Makes a kernel thread's id the fiber's only one.
-pub fn take_real_id(fiber: &'static Fiber, tid: i32) {
-    set_own_tid(fiber, tid, || fiber.id.store(tid, SeqCst));
+pub(crate) fn take_real_id(fiber: &'static Fiber, tid: i32) {
+    set_own_tid(fiber, tid, || fiber.identity.id.store(tid, SeqCst));
 }
 
 /// The fiber with a virtual id. It may end, and its memory be reused, at any time.
@@ -185,23 +190,24 @@ pub fn any_with_own_tid(test: impl Fn(&Fiber) -> bool) -> bool {
     REGISTRY.lock().by_real_id.values().any(|fiber| test(fiber))
 }
 
-/// Keeps the registry consistent for as long as the result lives, as `fork` needs.
-pub fn freeze() -> impl Sized {
-    REGISTRY.lock()
-}
-
 /// Forgets every fiber but `survivor`.
-pub fn after_fork(_: &Alone, survivor: &'static Fiber) {
+pub fn after_fork(child: &ForkChild, survivor: &'static Fiber) {
+    survivor.pending.after_fork(child);
     let registry = &mut *REGISTRY.lock();
-    let slot = survivor.slot.get() as usize;
+    let slot = survivor.identity.slot.load(Relaxed) as usize;
     for (index, group) in registry.groups.iter_mut().enumerate().filter(|(_, group)| group.taken != 0) {
         let members = (index * GROUP..(index + 1) * GROUP).filter(|&other| other != slot);
-        members.filter_map(|other| FIBERS.get(other)).for_each(|fiber| fiber.id.store(0, Relaxed));
+        for fiber in members.filter_map(|other| FIBERS.get(other)).filter(|fiber| fiber.id() != 0) {
+            fiber.identity.id.store(0, Relaxed);
+            fiber.pending.after_fork(child);
+            // SAFETY: its thread does not exist in this process.
+            unsafe { fiber.spare_stack.free() };
+        }
         group.taken = 0;
     }
     registry.groups[slot / GROUP].taken = 1 << (slot % GROUP);
     registry.with_room = (0..registry.groups.len()).rev().collect();
-    registry.resting.clear();
+    registry.quarantine.clear();
     registry.by_real_id.clear();
     LIVE.store(1, Relaxed);
 }
@@ -218,7 +224,8 @@ mod tests {
             let id = fiber.id();
             assert!(is_virtual(id) && seen.insert(id));
             assert_eq!(with(id, |found| core::ptr::eq(found, fiber)), Some(true));
-            release(fiber);
+            // SAFETY: it never ran.
+            unsafe { release(fiber) };
             assert!(with(id, |_| ()).is_none());
         }
     }

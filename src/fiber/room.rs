@@ -8,6 +8,7 @@ use core::ops::Range;
 use corosensei::stack::StackPointer;
 
 use super::switch::StackTop;
+use super::{Current, Fiber};
 use crate::arch::stack;
 use crate::sync::{AtomicUsize, Relaxed};
 use crate::sys::memory;
@@ -18,51 +19,26 @@ const MOST_DEPTH: usize = 8 << 10;
 const MARGIN: usize = 4 << 10;
 const SPARE_SIZE: usize = 32 << 10;
 
-#[derive(Default)]
+/// The stack pointers below which there is room.
 pub struct Room {
     lowest: AtomicUsize,
     length: AtomicUsize,
 }
 
 /// The base of a stack that is mapped when it is first needed, or 0.
-#[derive(Default)]
 pub struct SpareStack(AtomicUsize);
 
 impl Room {
     /// Only the upper half counts, since programs put guard pages of their own at the low end.
+    #[inline]
     pub fn set(&self, stack: Range<usize>) {
         let lowest = stack.start + (stack.len() / 2).max(MOST_DEPTH + MARGIN);
         self.lowest.store(lowest, Relaxed);
         self.length.store(stack.end.saturating_sub(lowest), Relaxed);
     }
-
-    #[inline(always)]
-    pub fn is_below(&self, stack_pointer: usize) -> bool {
-        stack_pointer.wrapping_sub(self.lowest.load(Relaxed)) < self.length.load(Relaxed)
-    }
 }
 
 impl SpareStack {
-    pub fn is_in_use(&self) -> bool {
-        stack::pointer().wrapping_sub(self.0.load(Relaxed)) < SPARE_SIZE
-    }
-
-    /// With no memory for the stack, `work` runs where it is.
-    ///
-    /// # Safety
-    /// The caller is the running fiber that this belongs to.
-    #[cold]
-    #[inline(never)]
-    pub unsafe fn run<R>(&self, work: impl FnOnce() -> R) -> R {
-        if self.0.load(Relaxed) == 0 {
-            self.0.store(memory::map(SPARE_SIZE).unwrap_or(0), Relaxed);
-        }
-        match StackPointer::new(self.0.load(Relaxed)).filter(|_| !self.is_in_use()) {
-            Some(base) => corosensei::on_stack(StackTop(base.saturating_add(SPARE_SIZE)), || measured(work)),
-            None => work(),
-        }
-    }
-
     /// # Safety
     /// Its fiber will not run again.
     #[inline]
@@ -75,9 +51,49 @@ impl SpareStack {
     }
 }
 
+impl Fiber {
+    /// # Safety
+    /// The range is the fiber's stack, without its guard.
+    #[inline]
+    pub(crate) unsafe fn set_stack(&self, stack: Range<usize>) {
+        self.room.set(stack);
+    }
+
+    #[inline(always)]
+    pub fn has_room_below(&self, stack_pointer: usize) -> bool {
+        stack_pointer.wrapping_sub(self.room.lowest.load(Relaxed)) < self.room.length.load(Relaxed)
+    }
+}
+
+impl Current {
+    /// Runs runtime code on a stack that has room for it.
+    #[inline(always)]
+    pub(crate) fn with_room<R>(self, work: impl FnOnce() -> R) -> R {
+        if self.has_room_below(stack::pointer()) { measured(work) } else { self.on_spare_stack(work) }
+    }
+
+    pub fn is_on_spare_stack(self) -> bool {
+        stack::pointer().wrapping_sub(self.spare_stack.0.load(Relaxed)) < SPARE_SIZE
+    }
+
+    /// With no memory for the stack, `work` runs where it is.
+    #[cold]
+    #[inline(never)]
+    fn on_spare_stack<R>(self, work: impl FnOnce() -> R) -> R {
+        let base = &self.spare_stack.0;
+        if base.load(Relaxed) == 0 {
+            base.store(memory::map(SPARE_SIZE).unwrap_or(0), Relaxed);
+        }
+        match StackPointer::new(base.load(Relaxed)).filter(|_| !self.is_on_spare_stack()) {
+            Some(base) => corosensei::on_stack(StackTop(base.saturating_add(SPARE_SIZE)), || measured(work)),
+            None => work(),
+        }
+    }
+}
+
 /// Runs `work`, and with debug assertions checks its depth. The stack must have room.
 #[inline(always)]
-pub(super) fn measured<R>(work: impl FnOnce() -> R) -> R {
+fn measured<R>(work: impl FnOnce() -> R) -> R {
     if !cfg!(debug_assertions) {
         return work();
     }

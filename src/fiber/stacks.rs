@@ -12,7 +12,7 @@ use alloc::vec::Vec;
 
 use rustix::process::{Resource, getrlimit};
 
-use crate::sync::{AtomicUsize, Mutex, Relaxed};
+use crate::sync::{AtomicUsize, GlobalLock, Rank, Relaxed};
 use crate::sys::{Errno, Result, memory, own_fd};
 
 const MOST_WARM: usize = 1024;
@@ -59,7 +59,7 @@ struct Pool {
     is_locked: bool,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool {
+static POOL: GlobalLock<{ Rank::Stacks as usize }, Pool> = GlobalLock::new(Pool {
     slabs: BTreeMap::new(),
     classes: BTreeMap::new(),
     warm: 0,
@@ -119,7 +119,7 @@ impl Pool {
         let open = self.classes.get(&shape).and_then(|class| class.slabs_with_cold.first().copied());
         let base = open.map_or_else(|| self.map_slab(shape), Ok)?;
         let wants_region = self.is_beyond_native();
-        let slab = self.slabs.get_mut(&base).ok_or(Errno::ENOMEM)?;
+        let slab = self.slabs.get_mut(&base).ok_or(Errno::NOMEM)?;
         let index = slab.cold.ilog2() as usize;
         let stack = base + index * shape.size;
         slab.cold &= !(1 << index);
@@ -177,7 +177,9 @@ impl Pool {
     fn trim(&mut self, keep: usize) {
         // What is kept should hold on to as few slabs, and their page tables, as it can.
         if self.warm > keep {
-            self.classes.values_mut().for_each(|class| class.warm.sort_unstable());
+            for class in self.classes.values_mut() {
+                class.warm.sort_unstable();
+            }
         }
         while self.warm > keep
             && let Some(stack) = self.classes.values_mut().find_map(|class| class.warm.pop())
@@ -191,7 +193,9 @@ impl Pool {
     /// Makes each stack a slab of its own, and unmaps those that are free.
     fn split_slabs(&mut self) {
         self.trim(0);
-        self.classes.values_mut().for_each(|class| class.slabs_with_cold.clear());
+        for class in self.classes.values_mut() {
+            class.slabs_with_cold.clear();
+        }
         for (base, slab) in core::mem::take(&mut self.slabs) {
             for index in 0..slab.count {
                 let [cold, guarded, altered] =
@@ -249,7 +253,10 @@ pub fn take(shape: Shape) -> Result<usize> {
 }
 
 /// Takes a stack back, and keeps its pages only if somebody `will_trim`. False if the range is not one of the pool's.
-pub fn give_back(stack: usize, size: usize, will_trim: bool) -> bool {
+///
+/// # Safety
+/// Nothing uses the range any more.
+pub unsafe fn give_back(stack: usize, size: usize, will_trim: bool) -> bool {
     let mut pool = POOL.lock();
     let Some((base, index, slab)) = pool.find(stack) else { return false };
     let (shape, is_altered) = (slab.shape, slab.altered & 1 << index != 0);
@@ -311,24 +318,21 @@ pub fn set_locked(is_locked: bool) -> bool {
     core::mem::replace(&mut pool.is_locked, is_locked)
 }
 
-/// Keeps the pool consistent for as long as the result lives, as `fork` needs.
-pub fn freeze() -> impl Sized {
-    POOL.lock()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn stacks_never_overlap_and_all_go_back() {
-        let shape = Shape { size: 64 << 10, guard: 4096 };
+        let shape = Shape { size: 64 << 10, guard: crate::arch::PAGE };
         let mut stacks: Vec<_> = (0..3000).map(|_| take(shape).unwrap()).collect();
         stacks.sort_unstable();
         assert!(stacks.windows(2).all(|pair| pair[1] - pair[0] >= shape.size));
         assert_eq!(base_of(stacks[7] + 5000), Some(stacks[7]));
-        assert!(!give_back(stacks[7] + 4096, shape.size, true));
-        assert!(stacks.iter().all(|&stack| give_back(stack, shape.size, true)));
+        // SAFETY: nothing runs on them.
+        let give_back = |stack| unsafe { give_back(stack, shape.size, true) };
+        assert!(!give_back(stacks[7] + shape.guard));
+        assert!(stacks.iter().all(|&stack| give_back(stack)));
         assert!(trim(0));
         assert!(POOL.lock().slabs.is_empty());
     }

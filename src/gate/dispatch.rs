@@ -1,157 +1,94 @@
 //! What happens between the gate's entry and its exit.
 
-use crate::arch::gate::{Frame, Handlers, Header};
-use crate::arch::signal_frame::Interrupted;
-use crate::arch::{controls, float, site};
-use crate::fiber::{Fiber, Flag};
-use crate::io::lifecycle;
-use crate::scheduler::roaming;
-use crate::signal;
-use crate::sync::Relaxed;
-use crate::sys::{Errno, Result, Sysno, signals};
-use crate::syscalls::table::{self, Way};
-use crate::syscalls::{self, Call};
-use crate::thread::outside;
+use crate::arch::gate::{Frame, Gate, Handlers, Header};
+use crate::arch::signal_frame::Origin;
+use crate::arch::{controls, float};
+use crate::fiber::{Borrowers, Current, Fiber};
+use crate::io::facts;
+use crate::outcome::{self, Errno, Restart};
+use crate::scheduler::placement;
+use crate::sys::signals;
+use crate::{signal, syscalls};
 
-pub const HANDLERS: Handlers = Handlers { dispatch, attend, foreign };
+/// # Safety
+/// The gate found the header in the caller's thread-local storage.
+#[inline(always)]
+unsafe fn caller(header: &'static Header) -> Current {
+    // SAFETY: by the caller's promise.
+    unsafe { Current::new(Fiber::from_header(header)) }
+}
 
-extern "C" fn dispatch(frame: &mut Frame, header: &'static Header) {
-    let fiber = Fiber::from_header(header);
-    fiber.frame.store(core::ptr::from_mut(frame) as usize, Relaxed);
-    let number = frame.registers.result as u32 as usize;
-    // SAFETY: the gate found the fiber in the caller's thread-local storage.
-    unsafe {
+#[allow(improper_ctypes_definitions, reason = "`arch::gate` checks how the result is laid out")]
+impl Handlers for Gate {
+    unsafe extern "C" fn dispatch(frame: &mut Frame, header: &'static Header) -> Option<Restart> {
+        // SAFETY: the gate calls.
+        let fiber = unsafe { caller(header) };
+        fiber.note_entry(Some(frame));
         fiber.with_room(
             #[inline(always)]
             || {
-                dispatch_with_room(frame, fiber);
-                if fiber.own_tid().is_some() {
-                    look_outside(fiber, number);
+                if fiber.is_bound() || controls::may_use_tiles() || !fiber.borrowers().is_empty() {
+                    catch_up(fiber);
                 }
+                // A signal that came before the call is handled before it.
+                if fiber.needs_attention() { Some(Restart::Always) } else { syscalls::serve(frame, fiber) }
             },
         )
     }
-}
 
-/// For a thread that other processes can name, after a call through which it may have heard from one.
-#[inline(never)]
-fn look_outside(fiber: &'static Fiber, number: usize) {
-    if table::rule(number).is_some_and(|rule| matches!(rule.way, Way::Parks | Way::Slow)) {
-        if number != libc::SYS_futex as usize {
-            outside::expect_change(fiber);
-        }
-        if roaming::is_away(fiber) {
-            signal::process::await_home(fiber);
-        }
-    }
-}
-
-#[inline(always)]
-fn dispatch_with_room(frame: &mut Frame, fiber: &'static Fiber) {
-    if controls::may_use_tiles() && float::tiles_in_use() {
-        signal::binding::pin(fiber, Sysno::arch_prctl);
-    }
-    let traits = site::traits(frame.continuation());
-    let is_usual =
-        !(traits.is_raw || traits.uses_wide_vectors || fiber.is(Flag::Bound) || fiber.is(Flag::Vforked));
-    if is_usual && !fiber.needs_attention() {
-        match syscalls::serve_quickly(fiber, &frame.registers) {
-            Some(Err(code @ (Errno::ERESTARTSYS | Errno::ERESTARTNOINTR))) => interrupt(fiber, frame, code),
-            Some(result) => return frame.registers.result = encode(result),
-            None => {}
-        }
-    }
-    dispatch_by_table(frame, fiber);
-}
-
-#[inline(never)]
-fn dispatch_by_table(frame: &mut Frame, fiber: &'static Fiber) {
-    if fiber.is(Flag::Vforked) {
-        end_vfork(fiber);
-    }
-    if fiber.is(Flag::Bound) {
-        fiber.called_at.store(crate::sys::clock::ticks(), Relaxed);
-    }
-    let result = loop {
-        // A signal that came before the call is handled before it.
-        let result = if fiber.needs_attention() { Err(Errno::ERESTARTNOINTR) } else { serve(fiber, frame) };
-        match result {
-            Err(code @ (Errno::ERESTARTSYS | Errno::ERESTARTNOINTR | Errno::ERESTARTNOHAND)) => {
-                interrupt(fiber, frame, code)
+    /// Enters the handler that ended a call, if one is due.
+    unsafe extern "C" fn interrupted(frame: &mut Frame, header: &'static Header, restart: Restart) {
+        // SAFETY: the gate calls.
+        let fiber = unsafe { caller(header) };
+        fiber.with_room(|| {
+            let Some(due) = signal::next_due(fiber) else { return };
+            if due.restarts(restart) {
+                frame.step_back();
+            } else {
+                frame.registers.result = outcome::to_register(Errno::INTR);
             }
-            result => break result,
-        }
-    };
-    frame.registers.result = encode(result);
-}
-
-#[inline]
-fn encode(result: Result<usize>) -> usize {
-    result.unwrap_or_else(Errno::into_ret)
-}
-
-#[inline(always)]
-fn serve(fiber: &'static Fiber, frame: &mut Frame) -> Result<usize> {
-    let number = frame.registers.result as u32 as usize;
-    let keeps_wide_registers = may_lose_wide_registers(fiber, number, frame);
-    let mut call = Call { fiber, number, arguments: frame.registers.syscall_arguments(), frame };
-    if keeps_wide_registers {
-        float::keeping_wide_registers(|| syscalls::serve(&mut call))
-    } else {
-        syscalls::serve(&mut call)
+            // SAFETY: the frame is the program's, and nothing here needs dropping.
+            unsafe { due.deliver(fiber, Origin::AtGate(frame)) }
+        });
     }
-}
 
-/// The runtime leaves them alone, but another fiber would not. The callers of glibc's own locks and
-/// of `sched_yield` cannot have anything there.
-#[inline]
-fn may_lose_wide_registers(fiber: &Fiber, number: usize, frame: &Frame) -> bool {
-    let traits = site::traits(frame.continuation());
-    let is_hot = number == libc::SYS_futex as usize || number == libc::SYS_sched_yield as usize;
-    let can_park =
-        || !fiber.is(Flag::Bound) && table::rule(number).is_some_and(|rule| rule.way == Way::Parks);
-    traits.uses_wide_vectors || ((traits.is_raw || (!is_hot && can_park())) && float::wide_registers_in_use())
-}
+    unsafe extern "C" fn attend(frame: &mut Frame, header: &'static Header) {
+        // SAFETY: the gate calls.
+        let fiber = unsafe { caller(header) };
+        fiber.with_room(|| {
+            if let Some(due) = signal::next_due(fiber) {
+                // SAFETY: the frame is the program's, and nothing here needs dropping.
+                unsafe { due.deliver(fiber, Origin::AtGate(frame)) }
+            }
+        });
+    }
 
-/// Enters the handler that ended a call. Returns, for the call to be made again, if none is due.
-#[cold]
-fn interrupt(fiber: &'static Fiber, frame: &mut Frame, code: Errno) {
-    let Some(due) = signal::next_due(fiber) else { return };
-    if due.restarts(code) {
+    unsafe extern "C" fn foreign(frame: &mut Frame, lender: Option<&'static Header>) {
+        if super::dry_run::intercepts(frame) {
+            return;
+        }
+        // SAFETY: the gate found the header in thread-local storage, where only fibers put theirs.
+        let lender = lender.map(|header| unsafe { Fiber::from_header(header) });
+        if let Some(parent) = lender.filter(|parent| parent.claim_vfork_mask()) {
+            signals::set_mask(parent.signal_mask());
+        }
+        syscalls::serve_foreign(frame.registers.syscall_number(), frame.registers.syscall_arguments());
         frame.step_back();
-    } else {
-        frame.registers.result = encode(Err(Errno::EINTR));
     }
-    due.deliver(fiber, Interrupted::AtGate(frame))
 }
 
-extern "C" fn attend(frame: &mut Frame, header: &'static Header) {
-    let fiber = Fiber::from_header(header);
-    let attend = || {
-        if let Some(due) = signal::next_due(fiber) {
-            due.deliver(fiber, Interrupted::AtGate(frame))
-        }
-    };
-    // SAFETY: as in `dispatch`.
-    unsafe { fiber.with_room(attend) }
-}
-
-/// The parent is running again, so its child has called `exec` or has ended.
-#[cold]
-fn end_vfork(fiber: &Fiber) {
-    fiber.clear(Flag::Vforked);
-    fiber.clear(Flag::ChildNeedsMask);
-    fiber.install();
-    lifecycle::share_all();
-}
-
-extern "C" fn foreign(frame: &mut Frame, parent: Option<&'static Header>) {
-    if super::rehearsal::intercepts(frame) {
-        return;
+/// Notes what the program has done since its last call.
+#[inline(never)]
+fn catch_up(fiber: Current) {
+    if controls::may_use_tiles() && float::tiles_in_use() {
+        placement::pin(fiber, controls::ASKS_FOR_TILES);
     }
-    if let Some(parent) = parent.map(Fiber::from_header).filter(|parent| parent.clear(Flag::ChildNeedsMask)) {
-        signals::set_mask(parent.signal_mask.load(Relaxed));
+    // The parent of a `vfork` is running again, so its child has called `exec` or has ended.
+    if fiber.borrowers().contains(Borrowers::VFORK) {
+        fiber.set_borrowers(fiber.borrowers() & Borrowers::CLONE);
+        facts::share_all();
     }
-    syscalls::serve_foreign(frame.registers.result, frame.registers.syscall_arguments());
-    frame.step_back();
+    if fiber.is_bound() {
+        fiber.cpu.note_call();
+    }
 }

@@ -1,9 +1,9 @@
 //! The gate: every `syscall` instruction of glibc's that matters is redirected to `dispatch`.
 
 mod dispatch;
+mod dry_run;
 mod object;
 mod patch;
-mod rehearsal;
 mod survey;
 
 use core::fmt::{self, Display, Formatter};
@@ -15,10 +15,10 @@ pub use object::Object;
 pub use survey::Survey;
 
 use crate::arch::{self, controls};
-use crate::fiber::{Fiber, Flag, registry, stacks};
+use crate::fiber::{Attention, Current, Fiber, registry, stacks};
 use crate::glibc::Fact;
-use crate::scheduler::{self, roaming};
-use crate::sync::{AtomicUsize, Relaxed, SeqCst};
+use crate::scheduler::placement;
+use crate::sync::{AtomicUsize, SeqCst};
 use crate::sys::signals::{self, ALL};
 use crate::sys::{self, Errno, Sysno, clock, syscall};
 use crate::{signal, thread};
@@ -57,8 +57,12 @@ impl Display for Refusal {
                 write!(formatter, "glibc's system calls are too many, or too far from the library")
             }
             Self::UnknownGlibc(fact) => write!(formatter, "this glibc differs from the known ones in {fact}"),
-            Self::Forbidden(error) => write!(formatter, "the system forbids changing code: {error}"),
-            Self::Resources(error) => write!(formatter, "cannot set up the main thread: {error}"),
+            Self::Forbidden(error) => {
+                write!(formatter, "the system forbids changing code: {}", sys::describe(*error))
+            }
+            Self::Resources(error) => {
+                write!(formatter, "cannot set up the main thread: {}", sys::describe(*error))
+            }
         }
     }
 }
@@ -82,9 +86,9 @@ pub struct Host<'a> {
     /// Those of `glibc::FILES` that are loaded, in that order.
     pub objects: &'a [Object<'a>],
     pub detours: &'a [Detour],
-    pub hwcap2: usize,
-    /// An address at the top of the main thread's stack.
-    pub stack_top: usize,
+    /// `getauxval`.
+    pub auxiliary: fn(libc::c_ulong) -> usize,
+    pub observer: &'static thread::Observer,
 }
 
 impl Host<'_> {
@@ -106,7 +110,7 @@ pub fn open(
     }
     clock::calibrate();
     if controls::is_cpuid_forbidden()
-        || !arch::thread::can_set_thread_pointer(host.hwcap2)
+        || !arch::thread::can_set_thread_pointer(host.auxiliary)
         || !arch::float::detect()
     {
         return Err(Refusal::Processor);
@@ -115,19 +119,19 @@ pub fn open(
     } else if !sys::has_one_thread() {
         return Err(Refusal::OtherThreads);
     }
-    let plan = patch::Plan::new(host, arch::gate::open(dispatch::HANDLERS))?;
+    let plan = patch::Plan::new(host, arch::gate::entry())?;
     let mut mask = signals::set_mask(ALL);
     let opened = plan.apply(|| {
-        let rehearsed = rehearsal::run(create_thread);
+        let tried = dry_run::run(create_thread);
         // glibc unblocks its own signals at its first thread, and does not do so again.
         mask &= signals::set_mask(ALL);
-        rehearsed.and_then(|()| check())?;
-        adopt_main(mask, host.stack_top).map_err(Refusal::Resources)
+        tried.and_then(|()| check())?;
+        adopt_main(mask, host).map_err(Refusal::Resources)
     });
     if opened.is_ok() {
         clock::calibrate();
         // Gives the kernel thread its mask, on the way out.
-        inside(|main| main.demand(crate::fiber::attention::RECORDED));
+        inside(|main| main.demand(Attention::RECORDED));
     } else {
         signals::set_mask(mask);
     }
@@ -135,49 +139,53 @@ pub fn open(
 }
 
 /// Makes the calling kernel thread a bound fiber.
-fn adopt_main(mask: signals::SignalSet, stack_top: usize) -> sys::Result<()> {
+fn adopt_main(mask: signals::SignalSet, host: &Host) -> sys::Result<()> {
     const USUAL_STACK_LIMIT: u64 = 8 << 20;
     controls::detect_tiles();
     stacks::set_locked(sys::memory::is_future_locked());
-    scheduler::set_endings(&thread::ENDINGS);
-    let main = registry::create(|_| ()).ok_or(Errno::ENOMEM)?;
-    main.set(Flag::Bound);
-    main.set_thread_pointer(arch::thread::thread_pointer());
-    // Arguments take up to a quarter of the limit.
+    let main = registry::create(|_| ()).ok_or(Errno::NOMEM)?;
+    // SAFETY: the caller becomes this fiber here.
+    let main = unsafe { Current::new(main) };
+    // The kernel puts its random bytes above the first frame. Arguments take up to a quarter of the limit.
+    let stack_top = (host.auxiliary)(libc::AT_RANDOM);
     let stack_limit = getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).min(USUAL_STACK_LIMIT) as usize;
-    main.room.set(stack_top.saturating_sub(stack_limit / 4 * 3)..stack_top);
-    main.signal_mask.store(mask, Relaxed);
-    main.name.set(rustix::thread::name().unwrap_or_default().to_bytes());
+    // SAFETY: the kernel lets the stack grow that far.
+    unsafe { main.set_stack(stack_top.saturating_sub(stack_limit / 4 * 3)..stack_top) };
+    main.set_first_signal_mask(mask);
+    main.name().set(rustix::thread::name().unwrap_or_default().to_bytes());
     main.cpu.adopt_kernel_thread();
     let (mut list, mut size) = (0usize, 0usize);
     // SAFETY: writes to two locals. If it is refused, the list stays with the kernel thread all the same.
     let _ = unsafe { syscall!(Sysno::get_robust_list, 0, &raw mut list, &raw mut size) };
-    main.robust_list.set(list);
+    main.set_robust_list(list);
     // A signalfd that was made earlier is of use only with signals blocked.
     if mask != 0 {
-        crate::io::lifecycle::expect_signalfds();
+        crate::io::tracking::expect_signalfds();
     }
-    signal::take_over(main).inspect_err(|_| _ = registry::release(main))?;
-    registry::take_real_id(main, sys::gettid());
-    roaming::set_home(main);
-    main.install();
+    // SAFETY: the fiber has never run, and is not used again.
+    signal::take_over(main).inspect_err(|_| _ = unsafe { registry::release(*main) })?;
+    placement::start_as_main(main);
+    thread::set_observer(host.observer);
+    main.set_in_runtime(false);
+    // SAFETY: it is the calling thread.
+    unsafe { main.attach(arch::thread::thread_pointer()) };
     Ok(())
 }
 
 /// Runs runtime code for a caller that did not come through the gate. `None` if it is no fiber.
 #[inline]
-pub fn inside<R>(work: impl FnOnce(&'static Fiber) -> R) -> Option<R> {
-    let fiber = Fiber::current()?;
-    let was_inside = fiber.gate.in_runtime.load(Relaxed);
+pub fn inside<R>(work: impl FnOnce(Current) -> R) -> Option<R> {
+    // SAFETY: it is the caller's fiber.
+    let fiber = unsafe { Current::new(Fiber::of_caller()?) };
+    let was_inside = fiber.is_in_runtime();
     if !was_inside {
-        fiber.frame.store(arch::stack::pointer() | 1, Relaxed);
+        fiber.note_entry(None);
     }
-    fiber.gate.in_runtime.store(true, Relaxed);
+    fiber.set_in_runtime(true);
     compiler_fence(SeqCst);
-    // SAFETY: it is the running fiber.
-    let result = unsafe { fiber.with_room(|| work(fiber)) };
+    let result = fiber.with_room(|| work(fiber));
     compiler_fence(SeqCst);
-    fiber.gate.in_runtime.store(was_inside, Relaxed);
+    fiber.set_in_runtime(was_inside);
     compiler_fence(SeqCst);
     if !was_inside && fiber.needs_attention() {
         arch::gate::pass_through();

@@ -32,7 +32,7 @@ impl Plan {
     pub fn new(host: &Host, gate: usize) -> Result<Self, Refusal> {
         let landmarks = Landmarks {
             raw_call: host.address_of(glibc::RAW_CALL)?,
-            outsider: host.address_of(glibc::FATAL_ERROR).ok(),
+            fatal_error: host.address_of(glibc::FATAL_ERROR).ok(),
         };
         let surveys: Vec<_> = host.objects.iter().map(Survey::of).collect();
         let mut plan = Self::default();
@@ -40,7 +40,7 @@ impl Plan {
             plan.sites.extend(survey.sites(landmarks)?);
             plan.code_pages.extend(survey.code_pages());
         }
-        if !plan.sites.iter().any(|site| site.traits.is_raw) {
+        if !plan.sites.iter().any(|site| site.traits.contains(site::Traits::RAW)) {
             return Err(Fact::Exports(glibc::RAW_CALL).into());
         }
         plan.sites.sort_unstable_by_key(|site| site.address);

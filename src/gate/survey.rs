@@ -136,7 +136,7 @@ impl<'a> Survey<'a> {
                 planned_to = code.original.len().min(functions[next] - address);
                 let planned =
                     site::plan(&code.original[start..planned_to], address + start, landmarks, |number| {
-                        table::rule(number as usize).is_some()
+                        table::has_row(number as usize)
                     });
                 for site in planned.map_err(|NoRoom(at)| self.no_room(at))? {
                     if !code.is_intact(&site.moved) {

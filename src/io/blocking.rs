@@ -1,12 +1,17 @@
 //! The blocking loop: try, `add_event`, park, retry.
 
-use super::context::{Event, FAILURE, FdContext};
-use super::kind::socket_option;
+use core::pin::{Pin, pin};
+
+use super::context::FdContext;
+use super::descriptor::Descriptor;
+use super::event::{Event, FAILURE, poll_one};
+use super::kind::{Kind, socket_option};
+use super::manager::{IoManager, Wait};
 use super::waiter::{RECHECK, Waiter};
-use super::{CANNOT_PARK, Descriptor, Kind};
+use crate::outcome::{CannotPark, Errno, Error, Failure, Interrupted, Outcome, Restart};
 use crate::signal;
+use crate::sys;
 use crate::sys::clock::{self, Deadline};
-use crate::sys::{self, Errno, Result};
 use crate::wait::{self, Stop};
 
 /// No event tells the writer of a full Unix socket that its peer has stopped reading, so it looks this often.
@@ -19,7 +24,7 @@ pub struct Transfer {
     /// It goes on until it has moved this much, or an attempt moves nothing.
     pub wanted: usize,
     /// It uses the event up, so only one such call needs waking at a time.
-    pub takes_turns: bool,
+    pub is_exclusive: bool,
     /// For a plain read: the size of the buffer.
     pub capacity: Option<usize>,
     /// Whether the descriptor's readiness says when the call can go on.
@@ -29,7 +34,7 @@ pub struct Transfer {
 impl Transfer {
     /// A call that is over at its first success.
     pub fn once(event: Event) -> Self {
-        Self { event, wanted: 0, takes_turns: true, capacity: None, can_park: true }
+        Self { event, wanted: 0, is_exclusive: true, capacity: None, can_park: true }
     }
 
     pub fn whole(event: Event, wanted: usize) -> Self {
@@ -40,28 +45,25 @@ impl Transfer {
 impl Descriptor {
     /// Does a blocking call. `attempt` gets a descriptor and how much has been moved, and must not block.
     #[inline(always)]
-    pub fn block_on(
-        &self,
-        transfer: Transfer,
-        mut attempt: impl FnMut(i32, usize) -> Result<usize>,
-    ) -> Result<usize> {
+    pub fn block_on(&self, transfer: Transfer, mut attempt: impl FnMut(i32, usize) -> Outcome) -> Outcome {
         if self.facts.owes_reset && core::mem::take(&mut self.context.state.lock().facts.owes_reset) {
-            return Err(Errno::ECONNRESET);
+            return Err(Error(Errno::CONNRESET));
         }
         let Transfer { event, wanted, capacity, .. } = transfer;
-        let waiter = Waiter::new(
+        let waiter = pin!(Wait::of_fiber(
             self.fiber,
             Some(self.context),
             event.interest(),
-            transfer.takes_turns.then_some(event),
-        );
+            transfer.is_exclusive.then_some(event),
+        ));
+        let waiter = waiter.into_ref();
         // Whoever shares the socket may take its urgent data or turn on TLS, and either ends a read early.
         let is_tcp_read = capacity.is_some() && self.kind() == Kind::Tcp && self.facts.is_private();
         let mut attempt = |fd, context: &FdContext, done| {
             let goes_on = done > 0 && self.kind() == Kind::Tcp;
             let result =
                 goes_on.then(|| spare_the_error(fd, event)).flatten().unwrap_or_else(|| attempt(fd, done));
-            if goes_on && result == Err(Errno::ECONNRESET) {
+            if goes_on && result == Err(Error(Errno::CONNRESET)) {
                 // It came between the look and the try.
                 context.state.lock().facts.owes_reset = true;
             }
@@ -69,7 +71,7 @@ impl Descriptor {
                 (Ok(count @ 1..), Some(capacity)) if is_tcp_read && count < capacity => {
                     waiter.note_drained(context)
                 }
-                (Err(Errno::EAGAIN), Some(_)) => waiter.note_drained(context),
+                (Err(Error(Errno::AGAIN)), Some(_)) => waiter.note_drained(context),
                 _ => {}
             }
             result
@@ -83,21 +85,21 @@ impl Descriptor {
         if !would_block {
             match attempt(self.fd, self.context, 0) {
                 Ok(count @ 1..) if count < wanted => done = count,
-                Err(Errno::EAGAIN) => {}
+                Err(Error(Errno::AGAIN)) => {}
                 result => return result,
             }
             if self.is_nonblocking() != Ok(false) {
-                return so_far(done, Errno::EAGAIN);
+                return so_far(done, Error(Errno::AGAIN));
             }
         }
         if !transfer.can_park {
-            return so_far(done, CANNOT_PARK);
+            return so_far(done, CannotPark);
         }
         let timeout = self.timeout(event);
         let mut deadline = timeout.map(Deadline::after);
-        match self.add_event(&waiter, event) {
+        match self.begin_wait(waiter, event) {
             Ok(()) => {}
-            Err(CANNOT_PARK) if done > 0 => {
+            Err(CannotPark) if done > 0 => {
                 return Ok(self.finish_blindly(done, wanted, deadline, &mut |done| {
                     attempt(self.fd, self.context, done)
                 }));
@@ -114,11 +116,11 @@ impl Descriptor {
                     take_error(fd)?;
                 }
                 match attempt(fd, context, done) {
-                    Err(Errno::EAGAIN) if self.is_shut_datagram(event, fired) => Err(CANNOT_PARK),
+                    Err(Error(Errno::AGAIN)) if self.is_shut_datagram(event, fired) => Err(CannotPark),
                     result => result,
                 }
             });
-            must_wait = result == Err(Errno::EAGAIN);
+            must_wait = result == Err(Error(Errno::AGAIN));
             let stop = match result {
                 Ok(count) if count == 0 || done + count >= wanted => return Ok(done + count),
                 Ok(count) => {
@@ -129,17 +131,17 @@ impl Descriptor {
                     }
                     stop
                 }
-                Err(Errno::EAGAIN) => stop,
-                Err(Errno::ERESTARTSYS | Errno::ERESTARTNOINTR | Errno::ERESTARTNOHAND) => {
-                    signal::is_handler_due(self.fiber).then_some(Stop::Interrupted)
-                }
+                Err(Error(Errno::AGAIN)) => stop,
+                Err(Interrupted(_)) => signal::is_handler_due(self.fiber).then_some(Stop::Interrupted),
                 Err(error) => return so_far(done, error),
             };
             match stop {
                 None => {}
-                Some(Stop::TimedOut) => return so_far(done, Errno::EAGAIN),
-                Some(Stop::Interrupted) if timeout.is_some() => return so_far(done, Errno::ERESTARTNOHAND),
-                Some(Stop::Interrupted) => return so_far(done, Errno::ERESTARTSYS),
+                Some(Stop::TimedOut) => return so_far(done, Error(Errno::AGAIN)),
+                Some(Stop::Interrupted) if timeout.is_some() => {
+                    return so_far(done, Interrupted(Restart::IfUnhandled));
+                }
+                Some(Stop::Interrupted) => return so_far(done, Interrupted(Restart::IfAsked)),
             }
         }
     }
@@ -151,7 +153,7 @@ impl Descriptor {
         mut done: usize,
         wanted: usize,
         deadline: Option<Deadline>,
-        attempt: &mut dyn FnMut(usize) -> Result<usize>,
+        attempt: &mut dyn FnMut(usize) -> Outcome,
     ) -> usize {
         let pause = || {
             wait::until(self.fiber, Some(Deadline::after(clock::MILLISECOND)), || false)
@@ -160,7 +162,7 @@ impl Descriptor {
         while done < wanted && self.context.state.lock().generation == self.generation {
             match attempt(done) {
                 Ok(count @ 1..) => done += count,
-                Err(Errno::EAGAIN) if !deadline.is_some_and(Deadline::has_passed) && pause() => {}
+                Err(Error(Errno::AGAIN)) if !deadline.is_some_and(Deadline::has_passed) && pause() => {}
                 _ => break,
             }
         }
@@ -178,20 +180,20 @@ impl Descriptor {
     }
 
     #[inline]
-    fn add_event(&self, waiter: &Waiter, event: Event) -> Result<()> {
+    fn begin_wait(&self, waiter: Pin<&Wait>, event: Event) -> Outcome<()> {
         let mut state = self.context.state.lock();
         if state.generation != self.generation {
             // Closed before the call had begun to wait, so the call may as well have come after.
-            return Err(Errno::ERESTARTNOINTR);
+            return Err(Interrupted(Restart::Always));
         }
         if self.kind() == Kind::Datagram
             && event == Event::Read
             && state.facts.had_lasting_event
             && is_shut_for_reading(self.fd)
         {
-            return Err(CANNOT_PARK);
+            return Err(CannotPark);
         }
-        waiter.add_event(self.fd, self.context, &mut state)?;
+        IoManager::of(self.fiber)?.add_event(waiter, self.fd, self.context, &mut state)?;
         // The first try may have been skipped for a short read, which proves nothing after such an event.
         if state.facts.had_lasting_event != self.facts.had_lasting_event {
             waiter.fire(RECHECK, true);
@@ -211,34 +213,34 @@ impl Descriptor {
 
 #[cold]
 fn is_shut_for_reading(fd: i32) -> bool {
-    super::readiness::poll_one(fd, libc::POLLRDHUP) & libc::POLLRDHUP != 0
+    poll_one(fd, libc::POLLRDHUP) & libc::POLLRDHUP != 0
 }
 
 /// TCP keeps a reset for the next call once a call has moved data, but a further try would use
 /// it up. So this answers in place of a try that could meet one.
 #[inline(never)]
-fn spare_the_error(fd: i32, event: Event) -> Option<Result<usize>> {
-    let events = u32::from(super::readiness::poll_one(fd, libc::POLLIN) as u16);
+fn spare_the_error(fd: i32, event: Event) -> Option<Outcome> {
+    let events = u32::from(poll_one(fd, libc::POLLIN) as u16);
     let has_data = || sys::borrow(fd).is_ok_and(|fd| rustix::io::ioctl_fionread(fd) != Ok(0));
     match event {
         Event::Write => (events & FAILURE == FAILURE).then_some(Ok(0)),
         Event::Read if has_data() => None,
         // The end of the stream, an error, or the mark of urgent data.
         Event::Read if events & (libc::POLLIN | libc::POLLHUP) as u32 != 0 => Some(Ok(0)),
-        Event::Read => Some(Err(Errno::EAGAIN)),
+        Event::Read => Some(Err(Error(Errno::AGAIN))),
     }
 }
 
 /// A writer that was waiting on a Unix socket gets its error, where a new call would get `EPIPE`.
-fn take_error(fd: i32) -> Result<()> {
+fn take_error(fd: i32) -> Outcome<()> {
     match socket_option(fd, libc::SO_ERROR) {
-        Ok(error @ 1..) => Err(Errno::new(error)),
+        Ok(error @ 1..) => Err(Error(Errno::from_raw_os_error(error))),
         _ => Ok(()),
     }
 }
 
 /// A call that has moved anything reports that, and not what stopped it.
 #[inline]
-fn so_far(done: usize, error: Errno) -> Result<usize> {
+fn so_far(done: usize, error: Failure) -> Outcome {
     if done > 0 { Ok(done) } else { Err(error) }
 }

@@ -2,10 +2,12 @@
 
 use rustix::fs::OFlags;
 
-use super::context::{Event, Facts, FdContext};
-use super::kind::socket_option;
-use super::{CANNOT_PARK, Kind};
-use crate::fiber::Fiber;
+use super::context::FdContext;
+use super::event::Event;
+use super::facts::Facts;
+use super::kind::{Kind, socket_option};
+use crate::fiber::Current;
+use crate::outcome::{CannotPark, Outcome};
 use crate::sync::{Acquire, Release};
 use crate::sys::clock::{self, MICROSECOND};
 use crate::sys::{self, Result};
@@ -14,7 +16,7 @@ const NO_TIMEOUT: u64 = u64::MAX;
 
 /// One of the program's descriptors, for the length of one call.
 pub struct Descriptor {
-    pub(super) fiber: &'static Fiber,
+    pub(super) fiber: Current,
     pub fd: i32,
     pub(super) context: &'static FdContext,
     pub(super) facts: Facts,
@@ -24,7 +26,7 @@ pub struct Descriptor {
 impl Descriptor {
     /// `None` if the descriptor is not open, or the kernel must otherwise answer.
     #[inline]
-    pub fn get(fiber: &'static Fiber, fd: i32) -> Option<Self> {
+    pub fn get(fiber: Current, fd: i32) -> Option<Self> {
         if let Some(context) = FdContext::of(fd) {
             let state = context.state.lock();
             if state.facts.kind != Kind::Unknown {
@@ -35,7 +37,7 @@ impl Descriptor {
     }
 
     #[cold]
-    fn classify(fiber: &'static Fiber, fd: i32) -> Option<Self> {
+    fn classify(fiber: Current, fd: i32) -> Option<Self> {
         let generation = FdContext::of(fd).map_or(0, |context| context.state.lock().generation);
         let kind = Kind::of(fd).ok()?;
         let context = FdContext::of_open(fd)?;
@@ -87,7 +89,7 @@ impl Descriptor {
             return Ok(is_nonblocking);
         }
         let _flags = self.context.flags.lock();
-        let flags = rustix::fs::fcntl_getfl(sys::borrow(self.fd)?).map_err(sys::errno)?;
+        let flags = rustix::fs::fcntl_getfl(sys::borrow(self.fd)?)?;
         let is_nonblocking = flags.contains(OFlags::NONBLOCK);
         self.remember(|facts| (facts.knows_flags, facts.is_nonblocking) = (true, is_nonblocking));
         Ok(is_nonblocking)
@@ -119,19 +121,19 @@ impl Descriptor {
 
     /// Runs a call that has no flag for not blocking, with `O_NONBLOCK` set on `fd`, which is this
     /// descriptor or its hidden duplicate. Only if no one else could notice.
-    pub fn without_blocking<T>(&self, fd: i32, call: impl FnOnce() -> Result<T>) -> Result<T> {
-        let context = FdContext::of(fd).ok_or(CANNOT_PARK)?;
+    pub fn without_blocking<T>(&self, fd: i32, call: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+        let context = FdContext::of(fd).ok_or(CannotPark)?;
         let _flags = context.flags.lock();
         let facts = context.state.lock().facts;
         if !facts.is_private() || !facts.knows_flags || facts.keeps_flags {
-            return Err(CANNOT_PARK);
+            return Err(CannotPark);
         } else if facts.is_nonblocking {
             return call();
         }
         let socket = sys::borrow(fd)?;
-        rustix::io::ioctl_fionbio(socket, true).map_err(|_| CANNOT_PARK)?;
+        rustix::io::ioctl_fionbio(socket, true).map_err(|_| CannotPark)?;
         let result = call();
-        rustix::io::ioctl_fionbio(socket, false).map_err(sys::errno)?;
+        rustix::io::ioctl_fionbio(socket, false)?;
         result
     }
 

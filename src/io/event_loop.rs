@@ -8,9 +8,11 @@ use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
 
-use super::poller::{Backend, Poller, Source};
-use super::{FdContext, lifecycle};
-use crate::scheduler::{Reactor, Worker};
+use super::context::{CONTEXTS, FdContext, State};
+use super::event::{Event, FAILURE, INPUT, LASTING, OUTPUT};
+use super::poller::{Backend, Poller, Ready, Source};
+use super::waiter::{RECHECK, Waiter};
+use crate::scheduler::{HasReactor, Reactor, Worker};
 use crate::signal;
 use crate::sync::{AtomicU64, Relaxed};
 use crate::sys::clock::{self, MICROSECOND};
@@ -23,6 +25,8 @@ pub const DESCRIPTORS: usize = 3;
 pub const PROCESS_DESCRIPTORS: usize = 2;
 /// Lets timers that are close together share a wake-up. The kernel allows its own 50 µs.
 const SLACK: u64 = 20 * MICROSECOND;
+/// How many events lie between the stages in which their memory is fetched.
+const LOOK_AHEAD: usize = 4;
 const NEVER: u64 = u64::MAX;
 
 /// No descriptor's token has these low halves.
@@ -49,18 +53,21 @@ fn set_timer(timer: &OwnFd, at: u64, flags: TimerfdTimerFlags) -> Result<()> {
     timer.with(|fd| timerfd_settime(fd, flags | TimerfdTimerFlags::ABSTIME, &setting)).map(drop)
 }
 
-fn signalfd() -> rustix::io::Result<OwnedFd> {
+fn signalfd() -> Result<OwnedFd> {
     let all = ALL;
     // SAFETY: reads a local, and returns a descriptor that nobody else has.
     unsafe {
         syscall!(Sysno::signalfd4, -1isize, &raw const all, SET_SIZE, libc::SFD_CLOEXEC)
             .map(|fd| OwnedFd::from_raw_fd(fd as i32))
     }
-    .map_err(|error| rustix::io::Errno::from_raw_os_error(error.into_raw()))
+}
+
+impl HasReactor for Worker {
+    type Reactor = EventLoop;
 }
 
 impl EventLoop {
-    pub fn new(backend: Backend, watches_process: bool) -> Self {
+    pub(super) fn new(backend: Backend, watches_process: bool) -> Self {
         let poller = backend.make();
         Self {
             is_edge_triggered: poller.is_edge_triggered(),
@@ -75,22 +82,12 @@ impl EventLoop {
     }
 
     #[inline]
-    pub fn of(worker: &'static Worker) -> &'static Self {
-        // SAFETY: only `IoManager` makes schedulers, and it gives each worker an `EventLoop`.
-        unsafe { &*core::ptr::from_ref(worker.reactor).cast() }
-    }
-
-    #[inline]
-    pub fn is_edge_triggered(&self) -> bool {
+    pub(super) fn is_edge_triggered(&self) -> bool {
         self.is_edge_triggered
     }
 
-    pub fn watch(&self, fd: i32, token: u64, events: u32, is_watched: bool) -> Result<()> {
+    pub(super) fn watch(&self, fd: i32, token: u64, events: u32, is_watched: bool) -> Result<()> {
         self.poller.watch(fd, token, events, is_watched)
-    }
-
-    pub fn unwatch(&self, fd: i32) {
-        self.poller.unwatch(fd);
     }
 
     fn await_time_set(&self) -> Result<()> {
@@ -105,27 +102,91 @@ impl EventLoop {
         if wanted.saturating_add(SLACK / 2) < current || (wanted == NEVER && current != NEVER) {
             let at = if wanted == NEVER { 0 } else { wanted };
             if let Err(error) = set_timer(&self.alarm, at, TimerfdTimerFlags::empty()) {
-                panic!("cannot set a worker's alarm: {error}");
+                panic!("cannot set a worker's alarm: {}", crate::sys::describe(error));
             }
             self.alarm_at.store(wanted, Relaxed);
         }
     }
 
     fn wait(&'static self, worker: &'static Worker, blocks: bool) {
-        self.poller.wait(blocks, &mut |token, events, is_complete| match token {
+        self.poller.wait(blocks, &mut |batch, is_complete| {
+            // Each event leads through memory that has gone cold, so later ones are fetched in stages meanwhile.
+            for index in 0..batch.len() + 2 * LOOK_AHEAD {
+                let behind = |distance| batch.get(index.wrapping_sub(distance));
+                if let Some(ready) = behind(0) {
+                    FdContext::prefetch(ready.u64);
+                }
+                if let Some(ready) = behind(LOOK_AHEAD) {
+                    FdContext::prefetch_waiter(ready.u64);
+                }
+                if let Some(ready) = behind(2 * LOOK_AHEAD) {
+                    self.handle(*ready, is_complete, worker);
+                }
+            }
+        });
+        if signal::process::has_misdirected() {
+            signal::process::route();
+        }
+    }
+
+    #[inline]
+    fn handle(&self, ready: Ready, is_complete: bool, worker: &'static Worker) {
+        match ready.u64 {
             TICKLE => {}
             ALARM => self.alarm_at.store(NEVER, Relaxed),
             PROCESS_SIGNAL => signal::process::route(),
             TIME_SET => {
                 // Reports the change that it is being set again for.
                 let _ = self.await_time_set();
-                worker.scheduler().workers().iter().for_each(|worker| worker.reactor.tickle());
+                worker.scheduler().tickle_workers();
             }
-            _ => FdContext::dispatch(token, events, is_complete, worker),
-        });
-        if signal::process::has_strays() {
-            signal::process::route();
+            token => self.wake_waiters(token, ready.events, is_complete, worker),
         }
+    }
+
+    /// `is_complete` if the poller has reported all that was ready.
+    #[inline]
+    fn wake_waiters(&self, token: u64, events: u32, is_complete: bool, worker: &'static Worker) {
+        let Some(context) = FdContext::of(token as i32) else { return };
+        let mut state = context.state.lock();
+        if state.generation != (token >> 32) as u32 {
+            return;
+        }
+        state.facts.had_lasting_event |= events & LASTING != 0;
+        let is_ours = state.is_polled_by(worker);
+        let doubt = if is_ours && !state.facts.is_duplicate { 0 } else { RECHECK };
+        let wake = |waiter: &Waiter, bits| {
+            if waiter.fire(bits, is_complete) {
+                waiter.target.wake_from_worker(worker);
+            }
+        };
+        for (event, bits) in [(Event::Read, INPUT), (Event::Write, OUTPUT)] {
+            if events & (bits | FAILURE) != 0 {
+                context.note_edge(event);
+                if let Some(first) = state.exclusive[event as usize].front().get() {
+                    wake(first, events);
+                }
+            }
+        }
+        for watcher in state.watchers.iter().filter(|watcher| events & (watcher.interest | FAILURE) != 0) {
+            wake(watcher, events | doubt);
+        }
+        // Such a poller has dropped the descriptor, so the other waiters must register it again.
+        if is_ours && !self.is_edge_triggered {
+            (state.poller, state.registered) = (None, 0);
+            let firsts = state.exclusive.iter().filter_map(|waiters| waiters.front().get());
+            for waiter in state.watchers.iter().chain(firsts).filter(|waiter| !waiter.has_fired()) {
+                wake(waiter, RECHECK);
+            }
+        }
+    }
+}
+
+/// Takes a descriptor out of whichever poller has it.
+pub(super) fn deregister(fd: i32, state: &mut State) {
+    state.registered = 0;
+    if let Some(worker) = state.poller.take() {
+        worker.reactor.poller.unwatch(fd);
     }
 }
 
@@ -165,8 +226,17 @@ impl Reactor for EventLoop {
     }
 
     fn close(&'static self, worker: &'static Worker) {
-        lifecycle::release_worker(worker);
+        // The waiters register their descriptors elsewhere.
+        for (fd, context) in CONTEXTS.range(0, usize::MAX) {
+            let mut state = context.state.lock();
+            if state.is_polled_by(worker) {
+                deregister(fd as i32, &mut state);
+                state.fire(!0);
+            }
+        }
         self.poller.close();
-        [&self.tickle, &self.alarm, &self.signals, &self.time_set].into_iter().for_each(OwnFd::close);
+        for fd in [&self.tickle, &self.alarm, &self.signals, &self.time_set] {
+            fd.close();
+        }
     }
 }

@@ -99,7 +99,7 @@ impl Kind {
     fn of_file(fd: i32) -> Result<Self> {
         const MEMORY_DEVICES: u32 = 1;
         const KMSG: u32 = 11;
-        let status = rustix::fs::fstat(sys::borrow(fd)?).map_err(sys::errno)?;
+        let status = rustix::fs::fstat(sys::borrow(fd)?)?;
         let device = (rustix::fs::major(status.st_rdev), rustix::fs::minor(status.st_rdev));
         Ok(match FileType::from_raw_mode(status.st_mode) {
             FileType::Socket => Self::of_open_socket(fd).unwrap_or(Self::UnusualSocket),

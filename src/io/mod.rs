@@ -1,37 +1,56 @@
 //! Waiting for descriptors.
 //!
-//! A call that would block tries once without blocking, calls `add_event` on the descriptor's
-//! `FdContext`, parks, and tries again (`blocking.rs`). The descriptor is registered with one
-//! worker's `Poller`, edge-triggered, from its first wait until it is closed.
+//! A call that would block tries once without blocking, calls `add_event` on its fiber's `IoManager`,
+//! parks, and tries again (`blocking.rs`). The descriptor is registered with one worker's `Poller`,
+//! edge-triggered, from its first wait until it is closed.
+//!
+//! A file imports only from those listed above it.
+
+mod event;
+
+mod kind;
+
+pub mod facts;
 
 mod attempts;
-mod blocking;
-mod context;
-mod descriptor;
-mod event_loop;
-mod kind;
-pub mod lifecycle;
-mod manager;
-mod poller;
-mod readiness;
-mod subscription;
+
 mod waiter;
 
+mod context;
+
+mod poller;
+
+mod event_loop;
+
+pub mod workers;
+
+mod manager;
+
+mod descriptor;
+
+pub mod tracking;
+
+pub mod closing;
+
+pub mod epoll_sets;
+
+mod blocking;
+
+mod readiness;
+
+mod subscription;
+
 pub use blocking::Transfer;
-pub use context::{Event, FdContext, cancel_all, cancel_event};
 pub use descriptor::Descriptor;
+pub use event::{Event, Watch, poll_one};
 pub use kind::Kind;
-pub use manager::{IoManager, Settings, Size, configure};
+pub use manager::IoManager;
 pub use poller::Backend;
-pub use readiness::{Watch, poll_one, wait_for_any};
+pub use readiness::wait_for_any;
 pub use subscription::Subscription;
 
-use crate::sync::Alone;
-use crate::sys::Errno;
+use crate::sync::ForkChild;
 
-/// The call must be left to the kernel, on a kernel thread that may block.
-pub const CANNOT_PARK: Errno = Errno::ENOTSUPP;
-
-pub fn after_fork(alone: &Alone) {
-    context::CONTEXTS.clear(alone);
+pub fn after_fork(child: &ForkChild) {
+    context::CONTEXTS.clear(child);
 }

@@ -1,17 +1,18 @@
 //! A wait for a descriptor that no fiber is parked in, for the C API's events and channels.
 
 use alloc::boxed::Box;
+use core::pin::Pin;
 
-use super::context::{FdContext, State};
-use super::readiness::{self, Watch};
-use super::waiter::Waiter;
-use super::{Kind, cancel_all, poll_one};
-use crate::scheduler::{Notify, Target, Worker};
+use super::context::FdContext;
+use super::event::{Watch, poll_one};
+use super::kind::Kind;
+use super::manager::{IoManager, Wait};
+use crate::scheduler::Notify;
 use crate::sys::{self, Errno, Result, own_fd};
 
 /// Notifies its receiver once that the descriptor may be ready, and again after each `poll`.
 pub struct Subscription {
-    waiter: Box<Waiter>,
+    waiter: Pin<Box<Wait>>,
     fd: i32,
     /// Without the gate a `close` goes unseen, so no registration may outlast its subscription.
     sees_close: bool,
@@ -19,7 +20,7 @@ pub struct Subscription {
     uses_events_up: Option<bool>,
 }
 
-// SAFETY: the waiter's cell is touched only through `&mut self`.
+// SAFETY: the wait names no fiber, and its cell is touched only through `&mut self`.
 unsafe impl Send for Subscription {}
 
 impl Subscription {
@@ -27,35 +28,37 @@ impl Subscription {
     pub fn new(
         fd: i32,
         interest: u32,
-        worker: &'static Worker,
+        manager: IoManager,
         receiver: &'static dyn Notify,
         token: u64,
     ) -> Result<Self> {
-        let sees_close = !worker.scheduler().only_polls();
+        let sees_close = !manager.worker().scheduler().only_polls();
         let known = FdContext::of(fd).filter(|context| sees_close && context.state.lock().poller.is_some());
         let context = match known {
             Some(context) => context,
-            None => Self::check(fd).and_then(|()| FdContext::of_open(fd).ok_or(Errno::ENOMEM))?,
+            None => Self::check(fd).and_then(|()| FdContext::of_open(fd).ok_or(Errno::NOMEM))?,
         };
         if !sees_close {
-            cancel_all(fd);
+            IoManager::cancel_all(fd);
         }
-        let waiter = Box::new(Waiter::calling(Target::Call(receiver, token), worker, context, interest));
-        waiter.add_event(fd, context, &mut context.state.lock()).map_err(|_| Errno::EOPNOTSUPP)?;
+        let waiter = Box::pin(Wait::of_subscription(manager, context, interest, receiver, token));
+        manager
+            .add_event(waiter.as_ref(), fd, context, &mut context.state.lock())
+            .map_err(|_| Errno::OPNOTSUPP)?;
         Ok(Self { waiter, fd, sees_close, uses_events_up: None })
     }
 
     /// Whether the program has this descriptor open.
     pub fn check(fd: i32) -> Result<()> {
-        rustix::io::fcntl_getfd(sys::borrow(fd)?).map_err(sys::errno)?;
-        if own_fd::is_hidden(fd) { Err(Errno::EBADF) } else { Ok(()) }
+        rustix::io::fcntl_getfd(sys::borrow(fd)?)?;
+        if own_fd::is_hidden(fd) { Err(Errno::BADF) } else { Ok(()) }
     }
 
     /// The bits of `poll(2)` that the descriptor has now. `POLLNVAL` once it has been closed.
     pub fn poll(&mut self) -> i16 {
         let watch = Watch { fd: self.fd, events: self.waiter.interest as i16, revents: 0 };
         let ask = |fd, _: &FdContext, fired: u32| {
-            let now = if readiness::is_quiet(&watch) { 0 } else { poll_one(fd, watch.events) };
+            let now = if FdContext::is_quiet(&watch) { 0 } else { poll_one(fd, watch.events) };
             // On some files the poller's own look uses the event up.
             let is_used_up = now == 0
                 && fired as i16 & watch.events != 0
@@ -75,19 +78,7 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         if !self.sees_close {
-            cancel_all(self.fd);
-        }
-    }
-}
-
-/// Unlike a blocked call, a subscription does not keep a file open once its descriptor is closed.
-pub(super) fn end_all(state: &mut State) {
-    let mut cursor = state.watchers.front_mut();
-    while let Some(waiter) = cursor.get() {
-        if matches!(waiter.target, Target::Fiber(_)) {
-            cursor.move_next();
-        } else if let Some(waiter) = cursor.remove() {
-            Waiter::rehome(waiter, None);
+            IoManager::cancel_all(self.fd);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A carrier is a kernel thread that runs fibers. Every kernel thread in the process is one.
 //!
-//! A `Carrier` is reused but never freed, so a late kick or letter is harmless. Its thread has a mapping:
+//! A `Carrier` is reused but never freed, so a late kick or job is harmless. Its thread has a mapping:
 //!
 //! ```text
 //!   | guard | its own stack | its signal stack | &Carrier | a blank thread descriptor |
@@ -11,17 +11,20 @@
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
-use core::cell::Cell;
 
-use super::staff::{Job, Mailbox};
+use super::mailbox::Mailbox;
+use super::pool::Job;
 use super::stopwatch::Stopwatch;
-use super::{Worker, monitor};
+use super::{Scheduler, Worker, monitor};
 use crate::arch::signal_frame::AltStack;
 use crate::arch::state::ThreadState;
 use crate::arch::{self, PAGE};
-use crate::fiber::{Fiber, Flag, Suspend, attention};
-use crate::glibc::DESCRIPTOR_SIZE;
-use crate::sync::{Alone, AtomicI32, AtomicRef, AtomicU32, AtomicU64, AtomicUsize, Mutex, Relaxed, SeqCst};
+use crate::fiber::{Attention, Fiber, Suspend};
+use crate::glibc;
+use crate::sync::{
+    AtomicBool, AtomicI32, AtomicRef, AtomicU32, AtomicU64, AtomicUsize, ForkChild, GlobalLock, Mutex, Rank,
+    Relaxed, SeqCst,
+};
 use crate::sys::held_signals::HeldSignals;
 use crate::sys::signals::{self, ALL, FAULTS, KICK, SignalSet, bit};
 use crate::sys::{self, Result, clock, memory};
@@ -35,75 +38,65 @@ const SIGNAL_STACK_SIZE: usize = (64 << 10) + 0x2c0;
 const CARRIER_OFFSET: usize = PAGE + STACK_SIZE + SIGNAL_STACK_SIZE;
 const MAPPING_SIZE: usize = CARRIER_OFFSET.next_multiple_of(PAGE) + PAGE;
 
-/// By thread id. Held while one is made, so that a change of credentials misses none.
-pub(super) static CARRIERS: Mutex<BTreeMap<i32, &'static Carrier>> = Mutex::new(BTreeMap::new());
-/// Those whose threads have ended.
-static UNUSED: Mutex<Vec<&'static Carrier>> = Mutex::new(Vec::new());
+/// No mask has the bit of `SIGKILL`.
+const UNKNOWN_MASK: SignalSet = !0;
 
+/// By thread id. Held while one is made, so that a change of credentials misses none.
+pub(super) static CARRIERS: GlobalLock<{ Rank::Carriers as usize }, BTreeMap<i32, &'static Carrier>> =
+    GlobalLock::new(BTreeMap::new());
+/// Those whose threads have ended.
+static UNUSED: GlobalLock<{ Rank::UnusedCarriers as usize }, Vec<&'static Carrier>> =
+    GlobalLock::new(Vec::new());
+
+#[derive(Default)]
 pub struct Carrier {
     tid: AtomicI32,
     /// The same, or 0 while a kick is on its way, so that kicks do not pile up in the user's signal queue.
     kickable: AtomicI32,
     fiber: AtomicRef<Fiber>,
-    /// The worker and the turn under which the fiber was started.
-    turn: Cell<Option<(&'static Worker, u64)>>,
-    /// The kernel's mask for this thread, or a value that no mask has if that is not known.
-    pub real_mask: AtomicU64,
+    /// The worker, if any, and the turn under which the fiber was started.
+    worker: AtomicRef<Worker>,
+    turn: AtomicU64,
+    /// The kernel's signal mask for this thread.
+    real_mask: AtomicU64,
     /// The signals that arrived while runtime code ran.
     pub recorded: HeldSignals,
 
     pub(super) mailbox: Mailbox,
     /// How many changes of credentials it has made.
     pub(super) credentials: AtomicU32,
-    /// The ticks at the last call that `counts_quick_call` saw, and the length of the run.
-    quick_calls: Cell<(u64, u32)>,
-    /// Its fiber ended a tied run early, by being bound.
-    pub ended_tied_run: Cell<bool>,
-    role: Cell<Role>,
+    /// The ticks at the last call that `counts_quick_call` saw, and how many came in quick succession.
+    last_call_at: AtomicU64,
+    quick_calls: AtomicU32,
+    has_ended_tied_run: AtomicBool,
+    is_monitor: AtomicBool,
+    role: Mutex<Role>,
     mapping: AtomicUsize,
 }
 
-// SAFETY: the cells are touched only by the carrier's own thread.
-unsafe impl Sync for Carrier {}
-
 /// What a new carrier does.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) enum Role {
-    /// Takes jobs from a scheduler.
-    Staff(&'static super::Scheduler, Option<Job>),
-    Monitor(&'static super::Scheduler),
+    /// Takes jobs from a scheduler, this one first.
+    Pooled(&'static Scheduler, Option<Job>),
+    Monitor(&'static Scheduler),
     /// Runs one bound fiber, once it is in the mailbox.
+    #[default]
     Dedicated,
 }
 
 impl Carrier {
-    fn blank() -> &'static Self {
-        Box::leak(Box::new(Self {
-            tid: AtomicI32::new(0),
-            kickable: AtomicI32::new(0),
-            fiber: AtomicRef::none(),
-            turn: Cell::new(None),
-            real_mask: AtomicU64::new(!0),
-            recorded: HeldSignals::new(),
-            mailbox: Mailbox::default(),
-            credentials: AtomicU32::new(0),
-            quick_calls: Cell::new((0, 0)),
-            ended_tied_run: Cell::new(false),
-            role: Cell::new(Role::Dedicated),
-            mapping: AtomicUsize::new(0),
-        }))
-    }
-
     fn allocate(role: Role) -> Result<&'static Self> {
         let base = memory::map(MAPPING_SIZE)?;
-        let carrier = UNUSED.lock().pop().unwrap_or_else(Self::blank);
+        let carrier = UNUSED.lock().pop().unwrap_or_else(|| Box::leak(Box::default()));
         carrier.mapping.store(base, Relaxed);
-        carrier.role.set(role);
+        *carrier.role.lock() = role;
+        carrier.is_monitor.store(matches!(role, Role::Monitor(_)), Relaxed);
         carrier.fiber.set(None);
-        carrier.turn.set(None);
-        carrier.real_mask.store(!0, Relaxed);
+        carrier.worker.set(None);
+        carrier.note_mask(None);
         carrier.recorded.clear();
-        carrier.ended_tied_run.set(false);
+        carrier.has_ended_tied_run.store(false, Relaxed);
         // SAFETY: the mapping is new and ours.
         unsafe {
             ((base + CARRIER_OFFSET) as *mut &Self).write(carrier);
@@ -160,8 +153,10 @@ impl Carrier {
         let mut carriers = CARRIERS.lock();
         let mask = signals::set_mask(ALL);
         child.credentials.store(self.credentials.load(Relaxed), Relaxed);
-        let (blank, address) =
-            (child.base() + MAPPING_SIZE - DESCRIPTOR_SIZE, core::ptr::from_ref(child) as usize);
+        let (blank, address) = (
+            child.base() + MAPPING_SIZE - glibc::DESCRIPTOR.end as usize,
+            core::ptr::from_ref(child) as usize,
+        );
         // SAFETY: the stack is new, and the child waits for the lock before it can exit.
         let spawned =
             unsafe { arch::thread::spawn(child.stack_top(), blank, child.tid.as_ptr(), Self::main, address) };
@@ -172,12 +167,12 @@ impl Carrier {
         Ok(child)
     }
 
-    /// Starts a kernel thread for one bound fiber, which `start_dedicated` then supplies.
+    /// Starts a kernel thread for one bound fiber, which `placement::start_on_carrier` then supplies.
     pub fn spawn_dedicated(&self) -> Result<&'static Self> {
         self.spawn(Role::Dedicated)
     }
 
-    pub fn start_dedicated(&self, fiber: &'static Fiber) {
+    pub(super) fn start_dedicated(&self, fiber: &'static Fiber) {
         self.mailbox.post(Some(Job::Fiber(fiber)));
     }
 
@@ -186,22 +181,29 @@ impl Carrier {
         let carrier = unsafe { &*(address as *const Self) };
         // SAFETY: the mapping lasts until this thread exits.
         if let Err(error) = unsafe { signals::set_alt_stack(&carrier.signal_stack()) } {
-            panic!("cannot set a signal stack: {error}");
+            panic!("cannot set a signal stack: {}", sys::describe(error));
         }
         carrier.allow_kicks();
         carrier.set_mask(SHARED_MASK);
-        match carrier.role.get() {
-            Role::Staff(scheduler, job) => {
-                scheduler.monitor.bell.reporting_death(|| scheduler.serve(carrier, job))
+        let role = *carrier.role.lock();
+        match role {
+            Role::Pooled(scheduler, job) => {
+                scheduler.monitor.wakeup.reporting_death(|| scheduler.run_jobs(carrier, job))
             }
             Role::Monitor(scheduler) => monitor::watch(scheduler, carrier),
-            Role::Dedicated => carrier.mailbox.wait().into_iter().for_each(|job| job.run(carrier)),
+            Role::Dedicated => {
+                if let Some(job) = carrier.mailbox.wait(|| ()) {
+                    job.run(carrier);
+                }
+            }
         }
-        carrier.exit(0)
+        // SAFETY: this is its thread.
+        unsafe { carrier.exit(0) }
     }
 
-    /// Ends the calling kernel thread.
-    pub fn exit(&'static self, status: usize) -> ! {
+    /// # Safety
+    /// The caller is this carrier's thread, and nothing on its stacks is needed again.
+    pub unsafe fn exit(&'static self, status: usize) -> ! {
         signals::set_mask(ALL);
         let base = self.base();
         CARRIERS.lock().remove(&self.tid());
@@ -225,7 +227,7 @@ impl Carrier {
     }
 
     pub(super) fn is_monitor(&self) -> bool {
-        matches!(self.role.get(), Role::Monitor(_))
+        self.is_monitor.load(Relaxed)
     }
 
     /// Makes its thread enter the signal trampoline, unless it is about to. Any thread may call it.
@@ -248,14 +250,26 @@ impl Carrier {
         Some(result)
     }
 
+    /// The kernel's signal mask for its thread, if that is known.
+    #[inline]
+    pub fn real_mask(&self) -> Option<SignalSet> {
+        Some(self.real_mask.load(Relaxed)).filter(|&mask| mask != UNKNOWN_MASK)
+    }
+
+    #[inline]
+    pub fn note_mask(&self, mask: Option<SignalSet>) {
+        self.real_mask.store(mask.unwrap_or(UNKNOWN_MASK), Relaxed);
+    }
+
+    /// Called by its own thread.
     pub fn set_mask(&self, mask: SignalSet) {
-        self.real_mask.store(mask, Relaxed);
+        self.note_mask(Some(mask));
         signals::set_mask(mask);
     }
 
     /// For a fiber that suspends on its way into a handler, when every signal is still blocked.
     pub(super) fn restore_shared_mask(&self) {
-        if self.real_mask.load(Relaxed) != SHARED_MASK {
+        if self.real_mask() != Some(SHARED_MASK) {
             self.set_mask(SHARED_MASK);
         }
     }
@@ -263,36 +277,50 @@ impl Carrier {
     /// Counts a call by a fiber that has no worker. True at the end of a run of calls with little between them.
     pub(super) fn counts_quick_call(&self) -> bool {
         const RUN: u32 = 32;
-        let ((last, count), now) = (self.quick_calls.get(), clock::ticks());
-        let count = if clock::between(last, now) < monitor::SLICE / 4 { count + 1 } else { 0 };
-        self.quick_calls.set((now, count % RUN));
+        let now = clock::ticks();
+        let is_quick = clock::between(self.last_call_at.load(Relaxed), now) < monitor::SLICE / 4;
+        let count = if is_quick { self.quick_calls.load(Relaxed) + 1 } else { 0 };
+        self.last_call_at.store(now, Relaxed);
+        self.quick_calls.store(count % RUN, Relaxed);
         count == RUN
+    }
+
+    /// Lets the worker's next tied fiber run, since this carrier's is being bound.
+    pub(super) fn end_tied_run_early(&self, worker: &'static Worker) {
+        self.has_ended_tied_run.store(true, Relaxed);
+        worker.end_tied_run();
+    }
+
+    /// Whether that happened during the run that has just ended.
+    pub(super) fn take_ended_tied_run(&self) -> bool {
+        self.has_ended_tied_run.swap(false, Relaxed)
     }
 
     /// The worker that the running fiber is holding up, and the turn. The monitor may end it at any time.
     #[inline]
     pub(super) fn turn(&self) -> Option<(&'static Worker, u64)> {
-        self.turn.get().filter(|(worker, turn)| worker.turn.current() == *turn)
+        let turn = self.turn.load(Relaxed);
+        self.worker.get().filter(|worker| worker.turn.current() == turn).map(|worker| (worker, turn))
     }
 
     #[inline]
-    pub fn worker(&self) -> Option<&'static Worker> {
+    pub(super) fn worker(&self) -> Option<&'static Worker> {
         self.turn().map(|(worker, _)| worker)
     }
 
     #[inline]
-    fn take_on(&self, fiber: &'static Fiber) {
-        fiber.carrier.store(core::ptr::from_ref(self).cast_mut().cast(), Relaxed);
+    fn take_on(&'static self, fiber: &'static Fiber) {
+        fiber.scheduling.carrier.set(Some(self));
         self.fiber.set(Some(fiber));
-        fiber.gate.running_on.store(self.tid(), crate::sync::Release);
+        fiber.set_running_on(Some(self.tid()));
         // Pairs with the wake in `interrupt`: either it sees whom to kick, or the gate sees its attention bit.
-        fiber.park.consume();
+        fiber.scheduling.park.consume();
     }
 
     #[inline]
     pub(super) fn put_down(&self, fiber: &Fiber) {
         self.fiber.set(None);
-        fiber.gate.running_on.store(0, Relaxed);
+        fiber.set_running_on(None);
         if self.recorded.set() != 0 {
             self.pass_on_recorded(fiber);
         }
@@ -305,13 +333,13 @@ impl Carrier {
             fiber.pending.lock().accept(info);
         }
         // They may have come after the fiber's last look. The fiber is not parked yet, and now won't be.
-        fiber.demand(attention::SIGNAL);
-        fiber.park.wake();
+        fiber.demand(Attention::SIGNAL);
+        fiber.scheduling.park.wake();
     }
 
     /// Runs a fiber with no worker, until it suspends.
     #[inline(never)]
-    pub(super) fn run_alone(&self, fiber: &'static Fiber) {
+    pub(super) fn run_without_worker(&'static self, fiber: &'static Fiber) {
         let (why, _) = self.run(fiber, None, &mut Stopwatch::start(), &mut ThreadState::read());
         super::park::commit(fiber, why, None);
     }
@@ -319,7 +347,7 @@ impl Carrier {
     /// Runs a fiber until it suspends, and says whether the carrier still has `worker`.
     #[inline(always)]
     pub(super) fn run(
-        &self,
+        &'static self,
         fiber: &'static Fiber,
         worker: Option<&'static Worker>,
         stopwatch: &mut Stopwatch,
@@ -327,29 +355,32 @@ impl Carrier {
     ) -> (Suspend, bool) {
         fiber.cpu.start_run(stopwatch.now);
         self.take_on(fiber);
-        let turn = worker.map(|worker| (worker, worker.begin_turn(fiber)));
-        self.turn.set(turn);
-        if turn.is_none() {
-            fiber.cpu.follow_carrier(clock::cpu_time(Some(self.tid())).unwrap_or(0));
+        self.worker.set(worker);
+        match worker {
+            Some(worker) => self.turn.store(worker.begin_turn(fiber), Relaxed),
+            None => fiber.cpu.follow_carrier(clock::cpu_time(Some(self.tid())).unwrap_or(0)),
         }
         // SAFETY: the fiber came from a run queue or a mailbox, which hold it only while nobody runs it.
         let why = unsafe { fiber.resume(state) };
-        let has_worker = self.turn.get().is_some_and(|(worker, turn)| worker.turn.end(turn));
+        let has_worker = self.worker.get().is_some_and(|worker| worker.turn.end(self.turn.load(Relaxed)));
         self.put_down(fiber);
         if stopwatch.lap(fiber, (!has_worker).then(|| self.tid())) < monitor::SLICE {
-            fiber.clear(Flag::Hog);
+            fiber.scheduling.is_cpu_bound.store(false, Relaxed);
         }
         (why, has_worker)
     }
 
-    pub(super) fn after_fork(&'static self, alone: &Alone) {
+    pub(super) fn after_fork(&'static self, child: &ForkChild) {
         self.tid.store(sys::gettid(), Relaxed);
         self.allow_kicks();
-        self.turn.set(None);
-        self.role.set(Role::Dedicated);
-        self.mailbox.after_fork(alone);
-        self.fiber().into_iter().for_each(|fiber| self.take_on(fiber));
-        CARRIERS.reset(alone, BTreeMap::from([(self.tid(), self)]));
-        UNUSED.reset(alone, Vec::new());
+        self.worker.set(None);
+        self.is_monitor.store(false, Relaxed);
+        self.mailbox.after_fork(child);
+        if let Some(fiber) = self.fiber() {
+            self.take_on(fiber);
+        }
+        *CARRIERS.lock() = BTreeMap::from([(self.tid(), self)]);
+        // A late sender of a job may have held the lock of one of these.
+        UNUSED.lock().clear();
     }
 }

@@ -14,7 +14,7 @@ static CHANGES: AtomicU32 = AtomicU32::new(0);
 static CALL: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
 
 fn apply(call: [usize; 4]) -> Result<usize> {
-    let number = Sysno::new(call[0]).ok_or(sys::Errno::ENOSYS)?;
+    let number = Sysno::new(call[0]).ok_or(sys::Errno::NOSYS)?;
     // SAFETY: a call of the setuid family, with the program's arguments, which it keeps alive meanwhile.
     unsafe { syscall!(number, call[1], call[2], call[3]) }
 }
@@ -31,10 +31,14 @@ pub fn change_everywhere(carrier: &Carrier, call: [usize; 4]) -> Result<usize> {
     let change = CHANGES.load(SeqCst).wrapping_add(1);
     if result.is_err() {
         // Those that went ahead failed too, or glibc would have aborted.
-        CARRIERS.lock().values().for_each(|other| other.credentials.store(change.wrapping_sub(1), SeqCst));
+        for other in CARRIERS.lock().values() {
+            other.credentials.store(change.wrapping_sub(1), SeqCst);
+        }
         return result;
     }
-    CALL.iter().zip(call).for_each(|(slot, value)| slot.store(value, SeqCst));
+    for (slot, value) in CALL.iter().zip(call) {
+        slot.store(value, SeqCst);
+    }
     carrier.credentials.store(change, SeqCst);
     CHANGES.store(change, SeqCst);
     let mut round = 0u32;
@@ -46,7 +50,12 @@ pub fn change_everywhere(carrier: &Carrier, call: [usize; 4]) -> Result<usize> {
         }
         let carriers = CARRIERS.lock();
         let behind = carriers.values().filter(|other| other.credentials.load(SeqCst) != change);
-        behind.map(|other| other.kick()).count() == 0
+        let mut is_done = true;
+        for other in behind {
+            other.kick();
+            is_done = false;
+        }
+        is_done
     });
     result
 }
@@ -56,7 +65,10 @@ pub fn catch_up(carrier: &Carrier) {
     let change = CHANGES.load(SeqCst);
     if carrier.credentials.load(SeqCst).wrapping_add(1) == change {
         if let Err(error) = apply(CALL.each_ref().map(|slot| slot.load(SeqCst))) {
-            panic!("a kernel thread cannot follow the program's change of credentials: {error}");
+            panic!(
+                "a kernel thread cannot follow the program's change of credentials: {}",
+                sys::describe(error)
+            );
         }
         carrier.credentials.store(change, SeqCst);
     }

@@ -1,7 +1,7 @@
 //! A worker's run queue, and whether the worker is awake to serve it.
 //!
-//! Both change under one lock. So a worker sees a new fiber before it rests, or whoever added the
-//! fiber sees it resting.
+//! Both change under one lock. So a worker sees a new fiber before it sleeps, or whoever added the
+//! fiber sees it asleep.
 
 use super::queue::RunQueue;
 use crate::sync::{AtomicU8, AtomicUsize, Mutex, Relaxed, SeqCst};
@@ -9,25 +9,25 @@ use crate::sync::{AtomicU8, AtomicUsize, Mutex, Relaxed, SeqCst};
 pub const AWAKE: u8 = 0;
 pub const ASLEEP: u8 = 1;
 /// It has no carrier yet.
-pub const UNSTAFFED: u8 = 2;
+pub const NO_CARRIER: u8 = 2;
 
 pub struct Inbox {
     queue: Mutex<RunQueue>,
-    /// The queue's `runnable`, for those who only need a hint.
+    /// A copy of the queue's `runnable`, for readers that can bear a stale one and want no lock.
     pub backlog: AtomicUsize,
-    pub rest: AtomicU8,
+    pub status: AtomicU8,
 }
 
 impl Default for Inbox {
     fn default() -> Self {
-        Self { queue: Mutex::default(), backlog: AtomicUsize::new(0), rest: AtomicU8::new(UNSTAFFED) }
+        Self { queue: Mutex::default(), backlog: AtomicUsize::new(0), status: AtomicU8::new(NO_CARRIER) }
     }
 }
 
 impl Inbox {
     /// Only while the scheduler is stopped.
     pub(super) fn reopen(&self) {
-        self.rest.store(UNSTAFFED, SeqCst);
+        self.status.store(NO_CARRIER, SeqCst);
     }
 
     #[inline]
@@ -37,7 +37,7 @@ impl Inbox {
 
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.rest.load(SeqCst) != AWAKE
+        self.status.load(SeqCst) != AWAKE
     }
 
     /// For a change that needs no waking: it takes fibers away, or comes from the worker's own loop.
@@ -49,28 +49,28 @@ impl Inbox {
         result
     }
 
-    /// Also marks the worker awake. Returns how it was resting, which the caller must then end.
+    /// Also marks the worker awake. Returns its old status, and the caller must then wake it.
     #[inline(always)]
-    pub(super) fn edit_and_wake(&self, change: impl FnOnce(&mut RunQueue)) -> u8 {
+    pub(super) fn edit_and_mark_awake(&self, change: impl FnOnce(&mut RunQueue)) -> u8 {
         self.edit(|queue| {
             change(queue);
-            let rest = self.rest.load(Relaxed);
-            if rest != AWAKE {
-                // Comes before the look in `Bell::ring_if_dozing`.
-                self.rest.store(AWAKE, SeqCst);
+            let status = self.status.load(Relaxed);
+            if status != AWAKE {
+                // Comes before the look in `Wakeup::wake_if_idle`.
+                self.status.store(AWAKE, SeqCst);
             }
-            rest
+            status
         })
     }
 
     /// Marks the worker asleep. False if it has a fiber to run.
-    pub(super) fn try_rest(&self) -> bool {
+    pub(super) fn try_sleep(&self) -> bool {
         let mut queue = self.queue.lock();
         if queue.runnable() != 0 {
             return false;
         }
         queue.shrink();
-        self.rest.store(ASLEEP, SeqCst);
+        self.status.store(ASLEEP, SeqCst);
         true
     }
 }

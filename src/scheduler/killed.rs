@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 
 use super::carrier::CARRIERS;
-use super::{park, roaming};
-use crate::fiber::Flag;
+use super::{Lifecycle, placement};
+use crate::fiber::Fiber;
 use crate::sys::signals;
 
 /// Any thread may call it, if it holds no lock.
@@ -24,15 +24,10 @@ pub fn reap() {
             {
                 worker.hand_off();
             }
-            if let Some(worker) = fiber.worker().filter(|_| !fiber.is(Flag::Bound)) {
-                worker.scheduler().dismiss();
-                if fiber.is(Flag::Tied) {
-                    worker.end_tied_run();
-                }
-            }
+            placement::end_killed(fiber);
             carrier.put_down(fiber);
-            roaming::abandon_home(fiber);
-            (park::endings().killed)(fiber);
+            // SAFETY: its kernel thread no longer exists.
+            unsafe { Fiber::killed(fiber) };
         }
         // SAFETY: its thread has gone.
         unsafe { carrier.discard() };

@@ -9,39 +9,49 @@
 //! - A worker falls asleep under its queue's lock, so whoever adds a fiber afterwards sees that, and
 //!   tickles it (see `Inbox`).
 //!   Stealing only spreads the load: a fiber that is not stolen is run by its own worker.
-//! - A worker that is awake has an awake monitor, so no fiber can hold up a queue for long (see `Bell`).
+//! - A worker that is awake has an awake monitor, so no fiber can hold up a queue for long (see `Wakeup`).
 
-mod bell;
 pub mod carrier;
 pub mod credentials;
 mod inbox;
 mod killed;
+mod mailbox;
 mod monitor;
 mod park;
+pub(crate) mod park_state;
+pub mod placement;
+mod pool;
 mod queue;
-pub mod roaming;
-mod staff;
+mod scheduling;
 mod stopwatch;
 mod target;
 mod turn;
+mod wakeup;
 mod worker;
 
 use alloc::boxed::Box;
-use alloc::vec::Vec;
 
 pub use carrier::Carrier;
 pub use park::{
-    Endings, exit, give_worker_away, has_spent_budget, interrupt, park, requeue, schedule_new, set_endings,
-    spend_budget, vacate_carrier, wake, wake_all, wake_from_worker, wake_in_turn, yield_now,
+    exit, give_worker_away, has_spent_budget, interrupt, park, spend_budget, vacate_carrier, wake, wake_all,
+    wake_from_worker, wake_in_turn, yield_now,
 };
+pub use scheduling::{Lifecycle, Scheduling};
 pub use target::{Notify, Target};
 pub use worker::{Counters, Worker};
 
-use crate::fiber::Fiber;
-use crate::sync::{Alone, AtomicBool, AtomicRef, AtomicU32, AtomicU64, AtomicUsize, Relaxed, SeqCst};
+use crate::fiber::Current;
+use crate::sync::{AtomicBool, AtomicRef, AtomicU32, AtomicU64, AtomicUsize, ForkChild, Relaxed, SeqCst};
 use crate::sys::Result;
 
-/// What a worker does when it has no fiber to run. The `IoManager` supplies one for each.
+/// `crate::io` implements it for `Worker`, and so says what each worker sleeps on.
+pub trait HasReactor {
+    type Reactor: Reactor;
+}
+
+type WorkerReactor = <Worker as HasReactor>::Reactor;
+
+/// What a worker does when it has no fiber to run.
 pub trait Reactor: Sync {
     fn open(&'static self) -> Result<()>;
 
@@ -64,13 +74,13 @@ pub struct Scheduler {
     /// How many workers are asleep or have no carrier yet. Only a hint: it lags each change.
     idle: AtomicU32,
     next_worker: AtomicUsize,
-    /// The fibers that use it. The last to leave stops it.
+    /// The fibers whose worker is one of its own, and the C API's managers. The last to leave stops it.
     members: AtomicUsize,
     is_stopping: AtomicBool,
     pub(crate) is_in_use: AtomicBool,
     /// No kernel thread could be made, so a carrier should leave its worker for a job that has none.
-    is_short_staffed: AtomicBool,
-    staff: staff::Staff,
+    lacks_carriers: AtomicBool,
+    pool: pool::CarrierPool,
     monitor: monitor::Monitor,
     /// The `digest_of_settings` that its kernel threads started with.
     pub settings: AtomicU64,
@@ -83,7 +93,7 @@ pub static NEWEST: AtomicRef<Scheduler> = AtomicRef::none();
 
 impl Scheduler {
     /// The caller keeps others from making or starting a scheduler meanwhile.
-    pub fn new(reactors: Vec<&'static dyn Reactor>) -> &'static Self {
+    pub fn new(reactors: impl IntoIterator<Item = WorkerReactor>) -> &'static Self {
         let workers = reactors.into_iter().enumerate().map(|(index, reactor)| Worker::new(index, reactor));
         let scheduler = &*Box::leak(Box::new(Self {
             workers: workers.collect(),
@@ -92,13 +102,15 @@ impl Scheduler {
             members: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
             is_in_use: AtomicBool::new(false),
-            is_short_staffed: AtomicBool::new(false),
-            staff: staff::Staff::default(),
+            lacks_carriers: AtomicBool::new(false),
+            pool: pool::CarrierPool::default(),
             monitor: monitor::Monitor::default(),
             settings: AtomicU64::new(0),
             older: NEWEST.get(),
         }));
-        scheduler.workers.iter().for_each(|worker| worker.scheduler.set(Some(scheduler)));
+        for worker in &scheduler.workers {
+            worker.scheduler.set(Some(scheduler));
+        }
         NEWEST.set(Some(scheduler));
         scheduler
     }
@@ -124,13 +136,13 @@ impl Scheduler {
         self.settings.store(crate::sys::cpus::digest_of_settings(parent.tid()), Relaxed);
         self.monitor.set_cpus(cpus.min(self.workers.len()));
         // A late waker may have left a job behind when it last stopped.
-        self.disband();
+        self.drain_pool();
         let opened = self.workers.iter().try_for_each(Worker::open);
         opened.and_then(|()| monitor::start(self, parent)).inspect_err(|_| self.close())?;
         // One carrier for the first worker, and a spare.
-        self.hire(parent).and_then(|()| self.hire(parent)).inspect_err(|_| self.leave())?;
+        self.add_carrier(parent).and_then(|()| self.add_carrier(parent)).inspect_err(|_| self.leave())?;
         // The first worker watches for the process's signals, so it must run even with no fiber.
-        self.workers[0].rouse();
+        self.workers[0].wake();
         Ok(())
     }
 
@@ -147,7 +159,7 @@ impl Scheduler {
         self.monitor.tid() == 0
     }
 
-    /// Fires events and timers until the last member has left and has roused the worker.
+    /// Fires events and timers until the last member has left and has woken the worker.
     pub fn poll_until_stopped(&'static self) {
         while !self.is_stopping.load(SeqCst) {
             self.workers[0].idle();
@@ -156,7 +168,9 @@ impl Scheduler {
     }
 
     fn close(&'static self) {
-        self.workers.iter().for_each(|worker| worker.reactor.close(worker));
+        for worker in &self.workers {
+            worker.reactor.close(worker);
+        }
         self.is_in_use.store(false, SeqCst);
     }
 
@@ -169,7 +183,7 @@ impl Scheduler {
     pub fn leave(&self) {
         if self.members.fetch_sub(1, SeqCst) == 1 {
             self.is_stopping.store(true, SeqCst);
-            self.monitor.bell.ring();
+            self.monitor.wakeup.wake();
         }
     }
 
@@ -187,11 +201,20 @@ impl Scheduler {
 
     /// Makes each scheduler's first worker look for the process's signals. Safe in a signal handler.
     pub fn tickle_first_workers() {
-        Self::all().for_each(|scheduler| scheduler.workers[0].reactor.tickle());
+        for scheduler in Self::all() {
+            scheduler.workers[0].reactor.tickle();
+        }
+    }
+
+    /// Ends each worker's present or next wait in its poller.
+    pub fn tickle_workers(&self) {
+        for worker in &self.workers {
+            worker.reactor.tickle();
+        }
     }
 
     pub fn wake_monitor(&self) {
-        self.monitor.bell.ring_if_dozing();
+        self.monitor.wakeup.wake_if_idle();
     }
 
     /// A kernel thread that has the settings of every worker.
@@ -204,10 +227,11 @@ impl Scheduler {
         &self.workers[self.next_worker.fetch_add(1, Relaxed) % self.workers.len()]
     }
 
+    /// Whether the carrier should leave its worker, so that a job with no carrier gets its turn.
     #[inline]
     fn must_rotate(&self, carrier: &Carrier) -> bool {
         carrier.is_monitor()
-            || (self.is_short_staffed.load(Relaxed) && self.is_short_staffed.swap(false, Relaxed))
+            || (self.lacks_carriers.load(Relaxed) && self.lacks_carriers.swap(false, Relaxed))
     }
 
     #[inline]
@@ -221,45 +245,21 @@ impl Scheduler {
 
     /// Wakes one idle worker, which then steals.
     #[cold]
-    fn call_for_help(&'static self) {
+    fn wake_idle_worker(&'static self) {
         if let Some(worker) = self.idle_worker() {
-            worker.rouse();
+            worker.wake();
         }
     }
 }
 
-impl Fiber {
-    /// The worker that it last ran on. Its scheduler is the one that new threads join.
-    #[inline]
-    pub fn worker(&self) -> Option<&'static Worker> {
-        // SAFETY: only `set_worker` stores here, and workers are never freed.
-        unsafe { self.worker.load(Relaxed).cast::<Worker>().as_ref() }
-    }
-
-    #[inline]
-    pub fn set_worker(&self, worker: Option<&'static Worker>) {
-        self.worker.store(worker.map_or(core::ptr::null(), core::ptr::from_ref).cast_mut().cast(), Relaxed);
-    }
-
-    /// The kernel thread under the running fiber. It may be another one after a park.
-    #[inline]
-    pub fn carrier(&self) -> &'static Carrier {
-        // SAFETY: set whenever the fiber starts to run, by a carrier that outlives the run.
-        unsafe { &*self.carrier.load(Relaxed).cast() }
-    }
-
-    /// Ends a bound fiber's membership of its scheduler.
-    pub fn leave_scheduler(&self) {
-        if let Some(worker) = self.worker() {
-            self.set_worker(None);
-            worker.scheduler().leave();
-        }
-    }
-}
-
-pub fn after_fork(alone: &Alone, survivor: &'static Fiber) {
+/// Forgets every scheduler, which have no kernel threads in the child of a `fork`.
+pub fn forget_all(_: &ForkChild) {
     NEWEST.set(None);
-    survivor.set_worker(None);
-    survivor.carrier().after_fork(alone);
-    roaming::set_home(survivor);
+}
+
+pub fn after_fork(child: &ForkChild, survivor: Current) {
+    forget_all(child);
+    survivor.carrier().after_fork(child);
+    survivor.scheduling.is_cpu_bound.store(false, Relaxed);
+    placement::start_as_main(survivor);
 }

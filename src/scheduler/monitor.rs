@@ -4,11 +4,11 @@
 
 use alloc::vec::Vec;
 
-use super::bell::Bell;
 use super::carrier::{Carrier, Role};
-use super::staff::Job;
-use super::{Scheduler, Worker, killed, park, roaming};
-use crate::fiber::{Fiber, Flag, attention, registry, stacks};
+use super::pool::Job;
+use super::wakeup::Wakeup;
+use super::{Scheduler, Worker, killed, park, placement};
+use crate::fiber::{Attention, Fiber, registry, stacks};
 use crate::log;
 use crate::sync::{AtomicBool, AtomicI32, AtomicU32, Relaxed, SeqCst};
 use crate::sys::clock::{self, Clock, MICROSECOND, MILLISECOND, SECOND};
@@ -17,23 +17,23 @@ use crate::sys::{self, Result, heap};
 /// How long a fiber may hold up its worker.
 pub const SLICE: u64 = 500 * MICROSECOND;
 /// The time between looks: while a worker is under suspicion, soon after a hand-off, and otherwise.
-const CLOSE_WATCH: u64 = 150 * MICROSECOND;
-const ALERT_WATCH: u64 = MILLISECOND;
-const CALM_WATCH: u64 = 4 * MILLISECOND;
+const SUSPECT_INTERVAL: u64 = 150 * MICROSECOND;
+const ALERT_INTERVAL: u64 = MILLISECOND;
+const CALM_INTERVAL: u64 = 4 * MILLISECOND;
 const CALM_AFTER: u64 = SECOND;
 /// How long a carrier that is not running may be thought to be only waiting for a CPU.
 const PATIENCE: u64 = 10 * MILLISECOND;
-const DOZE_AFTER: u64 = 10 * MILLISECOND;
-/// How long after the ring at its death a kernel thread may still exist.
+const IDLE_AFTER: u64 = 10 * MILLISECOND;
+/// How long after its death is reported a kernel thread may still exist.
 const DYING: u64 = SECOND;
 /// Free stacks that go unused for this long are given back.
 const TRIM_INTERVAL: u64 = SECOND / 2;
-const MOST_CROWDING: u64 = 8;
-const MOST_SPILLED: usize = 64;
+const MOST_LOAD: u64 = 8;
+const MOST_RUN_APART: usize = 64;
 
 #[derive(Default)]
 pub struct Monitor {
-    pub bell: Bell,
+    pub wakeup: Wakeup,
     tid: AtomicI32,
     cpus: AtomicU32,
     pub is_lost: AtomicBool,
@@ -56,7 +56,7 @@ pub fn start(scheduler: &'static Scheduler, parent: &Carrier) -> Result<()> {
     Ok(())
 }
 
-/// The clocks, in nanoseconds.
+/// Nanoseconds of real time, and of CPU time used by one carrier and by the process.
 #[derive(Clone, Copy)]
 struct Sample {
     wall: u64,
@@ -72,16 +72,16 @@ enum Verdict {
     Undecided,
 }
 
-/// `rivals` are the fibers that are computing off the workers. The more there are, the longer one more
+/// `computing` counts the fibers that already compute without a worker. The more there are, the longer one more
 /// may run, or work that takes just over a slice would end up with a kernel thread for each fiber.
-fn judge(first: Sample, last: Sample, cpus: u64, rivals: u64) -> Verdict {
-    let crowding = (rivals / cpus).min(MOST_CROWDING);
+fn judge(first: Sample, last: Sample, cpus: u64, computing: u64) -> Verdict {
+    let load = (computing / cpus).min(MOST_LOAD);
     let wall = last.wall - first.wall;
     let own = last.carrier.saturating_sub(first.carrier);
     let has_free_cpu = 2 * last.process.saturating_sub(first.process) < wall * (2 * cpus - 1);
-    if own >= SLICE / 4 + crowding * SLICE {
+    if own >= SLICE / 4 + load * SLICE {
         Verdict::Computing
-    } else if wall >= PATIENCE * (1 + crowding) || (wall >= CLOSE_WATCH && own == 0 && has_free_cpu) {
+    } else if wall >= PATIENCE * (1 + load) || (wall >= SUSPECT_INTERVAL && own == 0 && has_free_cpu) {
         Verdict::Blocked
     } else {
         Verdict::Undecided
@@ -90,21 +90,21 @@ fn judge(first: Sample, last: Sample, cpus: u64, rivals: u64) -> Verdict {
 
 /// The fibers that the monitor took off the workers, and that have not yet come back.
 #[derive(Default)]
-struct Outcasts {
+struct Retaken {
     /// Each with the start of its run, and whether it was computing.
     fibers: Vec<(&'static Fiber, u64, bool)>,
     last_return: u64,
 }
 
-impl Outcasts {
+impl Retaken {
     fn add(&mut self, fiber: &'static Fiber, is_computing: bool) {
-        self.fibers.push((fiber, fiber.cpu.switched_at.load(Relaxed), is_computing));
+        self.fibers.push((fiber, fiber.cpu.switched_at(), is_computing));
     }
 
     /// Forgets those that are back, and counts the rest that compute.
     fn computing(&mut self, now: u64) -> u64 {
         let before = self.fibers.len();
-        self.fibers.retain(|(fiber, start, _)| fiber.cpu.switched_at.load(Relaxed) == *start);
+        self.fibers.retain(|(fiber, start, _)| fiber.cpu.switched_at() == *start);
         if self.fibers.len() < before {
             self.last_return = now;
         }
@@ -118,17 +118,18 @@ struct Record {
     turn: u64,
     suspected: Option<Sample>,
     last_taken: Option<u64>,
-    spilled: usize,
+    /// How many queued fibers got a carrier each at the last hand-off.
+    run_apart: usize,
 }
 
 impl Record {
-    /// Returns whether the worker needs a close watch.
-    fn inspect(&mut self, worker: &'static Worker, turn: u64, outcasts: &mut Outcasts) -> bool {
+    /// Returns whether the worker may be stuck, and so needs another look soon.
+    fn inspect(&mut self, worker: &'static Worker, turn: u64, retaken: &mut Retaken) -> bool {
         if core::mem::replace(&mut self.turn, turn) != turn {
             self.suspected = None;
         }
         let Some(fiber) = worker.running.get().filter(|_| turn % 2 == 1) else { return false };
-        let held_for = clock::since(fiber.cpu.switched_at.load(Relaxed));
+        let held_for = clock::since(fiber.cpu.switched_at());
         let was_just_stuck = self.last_taken.is_some_and(|taken| turn == taken + 2);
         if held_for < SLICE {
             return was_just_stuck;
@@ -140,32 +141,31 @@ impl Record {
         };
         let scheduler = worker.scheduler();
         let first = *self.suspected.get_or_insert(sample);
-        let verdict = judge(
-            first,
-            sample,
-            scheduler.monitor.cpus.load(Relaxed).into(),
-            outcasts.computing(sample.wall),
-        );
+        let verdict =
+            judge(first, sample, scheduler.monitor.cpus.load(Relaxed).into(), retaken.computing(sample.wall));
         if verdict == Verdict::Undecided || worker.turn.current() != turn {
             return true;
         }
         let computed = if verdict == Verdict::Computing { held_for } else { 0 };
         fiber.cpu.follow_carrier(sample.carrier.saturating_sub(computed));
         if verdict == Verdict::Computing {
-            fiber.set(Flag::Hog);
+            fiber.scheduling.is_cpu_bound.store(true, Relaxed);
         }
         if worker.turn.end(turn) {
             log!(Debug, "thread {} held up worker {}: {verdict:?}", fiber.id(), worker.index);
             // Several stuck in a row, with none coming back, suggest a queue too full of them to find one by one.
-            let is_epidemic = was_just_stuck
-                && outcasts.fibers.len() >= 3
-                && sample.wall - outcasts.last_return > 5 * PATIENCE;
-            outcasts.add(fiber, verdict == Verdict::Computing);
-            self.spilled = if is_epidemic { (2 * self.spilled).clamp(1, MOST_SPILLED) } else { 0 };
+            let are_stalls_piling_up = was_just_stuck
+                && retaken.fibers.len() >= 3
+                && sample.wall - retaken.last_return > 5 * PATIENCE;
+            retaken.add(fiber, verdict == Verdict::Computing);
+            self.run_apart =
+                if are_stalls_piling_up { (2 * self.run_apart).clamp(1, MOST_RUN_APART) } else { 0 };
             self.last_taken = Some(turn);
-            let spilled = worker.steal(self.spilled);
+            let suspects = worker.steal(self.run_apart);
             worker.hand_off();
-            spilled.into_iter().for_each(|fiber| scheduler.employ(Job::Fiber(fiber)));
+            for fiber in suspects {
+                scheduler.submit(Job::Fiber(fiber));
+            }
         } else {
             // It left just in time, and may be in another run by now.
             fiber.cpu.stop_following();
@@ -177,11 +177,11 @@ impl Record {
 pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
     let monitor = &scheduler.monitor;
     let mut records: Vec<Record> = alloc::vec![Record::default(); scheduler.workers.len()];
-    let mut outcasts = Outcasts::default();
+    let mut retaken = Retaken::default();
     let (mut busy_at, mut stuck_at) = (Clock::Monotonic.now(), 0);
     let (mut trimmed_at, mut reap_until) = (busy_at, 0);
     loop {
-        let (rung, has_carrier_died) = monitor.bell.rings();
+        let (wakeups, has_carrier_died) = monitor.wakeup.count();
         if scheduler.is_stopping.load(SeqCst) {
             break;
         }
@@ -199,65 +199,66 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
                 heap::trim();
             }
         }
-        let mut needs_close_watch = false;
+        let mut has_suspect = false;
         for (worker, record) in scheduler.workers.iter().zip(&mut records) {
             let turn = worker.turn.current();
             if turn != record.turn || !worker.is_idle() {
                 busy_at = now;
             }
-            needs_close_watch |= record.inspect(worker, turn, &mut outcasts);
+            has_suspect |= record.inspect(worker, turn, &mut retaken);
             if record.last_taken == Some(turn) {
                 stuck_at = now;
             }
         }
-        if !fill_vacancies(scheduler, carrier) {
-            // While it stood in, a fiber may have been bound to it, and another monitor have been started.
+        if !find_carriers(scheduler, carrier) {
+            // While it ran a job, a fiber may have been bound to it, and another monitor have been started.
             if monitor.tid() != carrier.tid() {
                 return;
             }
-            sys::sleep_on(&AtomicU32::new(0), 0, Some(CALM_WATCH));
-        } else if needs_close_watch {
-            monitor.bell.nap(rung, CLOSE_WATCH);
-        } else if now - busy_at < DOZE_AFTER {
-            let interval = if now - stuck_at < CALM_AFTER { ALERT_WATCH } else { CALM_WATCH };
-            monitor.bell.nap(rung, interval);
+            sys::sleep_on(&AtomicU32::new(0), 0, Some(CALM_INTERVAL));
+        } else if has_suspect {
+            monitor.wakeup.sleep_for(wakeups, SUSPECT_INTERVAL);
+        } else if now - busy_at < IDLE_AFTER {
+            let interval = if now - stuck_at < CALM_AFTER { ALERT_INTERVAL } else { CALM_INTERVAL };
+            monitor.wakeup.sleep_for(wakeups, interval);
         } else {
-            doze(scheduler, rung);
+            sleep_while_idle(scheduler, wakeups);
             busy_at = Clock::Monotonic.now();
         }
     }
     sys::await_briefly(u64::MAX, || {
-        scheduler.workers.iter().for_each(|worker| worker.reactor.tickle());
-        scheduler.disband()
+        scheduler.tickle_workers();
+        scheduler.drain_pool()
     });
     scheduler.close();
 }
 
 /// False if the system has no more threads to give. The fibers then take turns on those there are.
-fn fill_vacancies(scheduler: &'static Scheduler, monitor: &'static Carrier) -> bool {
-    while scheduler.has_vacancy() {
-        if scheduler.hire(monitor).is_err() {
-            scheduler.is_short_staffed.store(true, Relaxed);
-            scheduler.workers.iter().for_each(|worker| worker.reactor.tickle());
-            let holds_carrier =
-                |fiber: &&Fiber| fiber.gate.running_on.load(Relaxed) != 0 && !fiber.is(Flag::Bound);
+fn find_carriers(scheduler: &'static Scheduler, monitor: &'static Carrier) -> bool {
+    while scheduler.has_waiting_job() {
+        if scheduler.add_carrier(monitor).is_err() {
+            scheduler.lacks_carriers.store(true, Relaxed);
+            scheduler.tickle_workers();
+            let holds_carrier = |fiber: &&Fiber| fiber.running_on().is_some() && !fiber.is_bound();
             registry::with_all(|fibers| {
-                fibers.filter(holds_carrier).for_each(|fiber| park::interrupt(fiber, attention::YIELD))
+                for fiber in fibers.filter(holds_carrier) {
+                    park::interrupt(fiber, Attention::YIELD);
+                }
             });
-            // Its own kernel thread is lying idle.
-            roaming::recall();
-            scheduler.stand_in(monitor);
+            // A roaming main thread takes up a carrier while its own kernel thread lies idle.
+            placement::recall_main();
+            scheduler.run_job_on_monitor(monitor);
             return false;
         }
     }
     true
 }
 
-fn doze(scheduler: &Scheduler, rung: u32) {
+fn sleep_while_idle(scheduler: &Scheduler, wakeups: u32) {
     if stacks::trim(stacks::WARM_WHEN_IDLE) {
         heap::trim();
     }
-    scheduler.monitor.bell.doze(rung, || scheduler.workers.iter().all(Worker::is_idle));
+    scheduler.monitor.wakeup.sleep_while_idle(wakeups, || scheduler.workers.iter().all(Worker::is_idle));
 }
 
 #[cfg(test)]

@@ -2,108 +2,109 @@
 
 use core::ptr;
 
-use super::queue::Place;
+use super::park_state::Woken;
+use super::queue::Position;
 use super::worker::WORTH_HELP;
-use super::{Target, Worker, monitor, roaming};
-use crate::arch::interruptible;
-use crate::fiber::{Fiber, Flag, Suspend, Woken};
-use crate::sync::{AtomicRef, Relaxed, SeqCst};
+use super::{Lifecycle, Target, Worker, monitor, placement};
+use crate::fiber::{Attention, Current, Fiber, Suspend};
+use crate::sync::Relaxed;
 use crate::sys;
-use crate::sys::clock::{self, Clock, Deadline};
+use crate::sys::clock::{self, Deadline};
 
-/// Suspends the running fiber until it is woken or the deadline passes. It may return for no reason.
+/// Returns to the carrier, unless the fiber is bound and so has nothing to make way for.
 #[inline(always)]
-pub fn park(fiber: &'static Fiber, deadline: Option<Deadline>) {
-    match (fiber.worker().filter(|_| !fiber.is(Flag::Bound)), deadline) {
-        (None, _) => sleep(fiber, deadline),
-        (Some(_), None) => fiber.suspend(Suspend::Park),
-        (Some(worker), Some(deadline)) => park_until(fiber, worker, deadline),
+fn suspend(fiber: Current, why: Suspend) {
+    if !fiber.is_bound() {
+        // SAFETY: it is not bound, and the trampoline calls nothing that suspends.
+        unsafe { fiber.suspend(why) }
+    }
+}
+
+/// Suspends the fiber until it is woken or the deadline passes. It may return for no reason.
+#[inline(always)]
+pub fn park(fiber: Current, deadline: Option<Deadline>) {
+    match deadline {
+        _ if fiber.is_bound() => sleep(fiber, deadline),
+        None => suspend(fiber, Suspend::Park),
+        Some(deadline) => park_until(fiber, deadline),
     }
 }
 
 #[inline(never)]
-fn park_until(fiber: &'static Fiber, worker: &'static Worker, deadline: Deadline) {
-    let timer = worker.add_timer(deadline, Target::Fiber(fiber), || fiber.carrier().worker().is_some());
-    fiber.suspend(Suspend::Park);
+fn park_until(fiber: Current, deadline: Deadline) {
+    let worker = last_worker(&fiber);
+    let timer = worker.add_timer(deadline, Target::Fiber(*fiber), || fiber.held_worker().is_some());
+    suspend(fiber, Suspend::Park);
     worker.cancel_timer(timer);
 }
 
 /// A bound fiber parks its kernel thread.
 #[inline(never)]
-fn sleep(fiber: &Fiber, deadline: Option<Deadline>) {
-    let Some((word, value)) = fiber.park.try_sleep() else { return fiber.park.consume() };
-    let is_realtime = deadline.is_some_and(|deadline| deadline.clock == Clock::Realtime);
-    let operation = libc::FUTEX_WAIT_BITSET
-        | libc::FUTEX_PRIVATE_FLAG
-        | if is_realtime { libc::FUTEX_CLOCK_REALTIME } else { 0 };
-    let time = deadline.map(|deadline| clock::to_timespec(deadline.at));
-    let time = time.as_ref().map_or(ptr::null(), ptr::from_ref);
-    let arguments =
-        [word.as_ptr() as usize, operation as usize, value as usize, time as usize, 0, u32::MAX as usize];
-    // SAFETY: the word and the time outlive the call. The caller finds out why it ended.
-    let _ =
-        unsafe { interruptible::syscall(libc::SYS_futex as usize, &arguments, &fiber.gate.attention, !0) };
-    fiber.park.consume();
+fn sleep(fiber: Current, deadline: Option<Deadline>) {
+    let park = &fiber.scheduling.park;
+    if let Some((word, value)) = park.try_sleep() {
+        sys::sleep_unless_set(word, value, deadline, fiber.attention_word());
+    }
+    park.consume();
 }
 
 /// Lets the other ready fibers run. False if there are none, or if the fiber is not holding any up.
 #[inline(always)]
-pub fn yield_now(fiber: &'static Fiber) -> bool {
-    let has_reason = match fiber.carrier().worker() {
+pub fn yield_now(fiber: Current) -> bool {
+    let has_reason = match fiber.held_worker() {
         Some(worker) => worker.has_backlog() || worker.is_poll_due(clock::ticks()),
-        None => has_reformed(fiber),
+        None => should_rejoin_workers(fiber),
     };
     if has_reason {
-        fiber.suspend(Suspend::Yield);
+        suspend(fiber, Suspend::Yield);
     }
     has_reason
 }
 
 /// Yields if the fiber's calls have not blocked for so long that the monitor would soon step in.
 #[inline]
-pub fn spend_budget(fiber: &'static Fiber) {
-    let carrier = fiber.carrier();
-    if carrier.worker().is_some() {
-        if clock::since(fiber.cpu.switched_at.load(Relaxed)) > monitor::SLICE / 2 {
-            fiber.suspend(Suspend::Yield);
-        }
-    } else if has_reformed(fiber) {
-        fiber.suspend(Suspend::Yield);
+pub fn spend_budget(fiber: Current) {
+    if if fiber.held_worker().is_some() { has_run_long(fiber) } else { should_rejoin_workers(fiber) } {
+        suspend(fiber, Suspend::Yield);
     }
 }
 
-/// Whether a fiber that has lost its worker now makes calls so often that it should go back.
-#[inline(never)]
-fn has_reformed(fiber: &Fiber) -> bool {
-    let has_reformed = !fiber.is(Flag::Bound) && fiber.carrier().counts_quick_call();
-    if has_reformed {
-        fiber.clear(Flag::Hog);
-    }
-    has_reformed
-}
-
-/// Frees the running fiber's carrier for other work, unless it is bound.
-pub fn vacate_carrier(fiber: &'static Fiber) {
-    if !fiber.is(Flag::Bound) {
-        fiber.carrier().restore_shared_mask();
-        fiber.suspend(Suspend::Yield);
-    }
-}
-
-/// Whether the running fiber has lost its worker, or should now leave it to others.
 #[inline]
-pub fn has_spent_budget(fiber: &Fiber) -> bool {
-    fiber.carrier().worker().is_none()
-        || clock::since(fiber.cpu.switched_at.load(Relaxed)) > monitor::SLICE / 2
+fn has_run_long(fiber: Current) -> bool {
+    clock::since(fiber.cpu.switched_at()) > monitor::SLICE / 2
 }
 
-/// Sends the running shared fiber to the end of a run queue, even if that is empty.
-pub fn requeue(fiber: &'static Fiber) {
-    fiber.suspend(Suspend::Yield);
+/// Whether a fiber that has lost its worker now makes calls so often that it should go back to one.
+#[inline(never)]
+fn should_rejoin_workers(fiber: Current) -> bool {
+    let should = !fiber.is_bound() && fiber.carrier().counts_quick_call();
+    if should {
+        fiber.scheduling.is_cpu_bound.store(false, Relaxed);
+    }
+    should
 }
 
-/// Frees the running fiber's worker, so that the fiber may block its kernel thread.
-pub fn give_worker_away(fiber: &Fiber) {
+/// Frees the fiber's carrier for other work, unless it is bound.
+pub fn vacate_carrier(fiber: Current) {
+    if !fiber.is_bound() {
+        fiber.carrier().restore_shared_mask();
+        suspend(fiber, Suspend::Yield);
+    }
+}
+
+/// Whether the fiber has lost its worker, or should now leave it to others.
+#[inline]
+pub fn has_spent_budget(fiber: Current) -> bool {
+    fiber.held_worker().is_none() || has_run_long(fiber)
+}
+
+/// Sends a fiber that is not bound to the end of a run queue, even if that is empty.
+pub(super) fn requeue(fiber: Current) {
+    suspend(fiber, Suspend::Yield);
+}
+
+/// Frees the fiber's worker, so that the fiber may block its kernel thread.
+pub fn give_worker_away(fiber: Current) {
     let carrier = fiber.carrier();
     if let Some((worker, turn)) = carrier.turn() {
         let so_far = fiber.cpu.current_run(clock::ticks(), None);
@@ -114,105 +115,89 @@ pub fn give_worker_away(fiber: &Fiber) {
     }
 }
 
-/// What the layer above does with a fiber that has left its stack for good.
-pub struct Endings {
-    /// Is given the worker from whose loop the call comes, if any.
-    pub exited: fn(&'static Fiber, Option<&'static Worker>),
-    /// Its kernel thread was killed in the middle of a system call.
-    pub killed: fn(&'static Fiber),
-}
-
-static ENDINGS: AtomicRef<Endings> = AtomicRef::none();
-
-pub fn set_endings(endings: &'static Endings) {
-    ENDINGS.set(Some(endings));
-}
-
-#[inline]
-pub(super) fn endings() -> &'static Endings {
-    ENDINGS.get().expect("the gate sets them when it opens")
-}
-
-/// Leaves the running shared fiber for good.
-pub fn exit(fiber: &'static Fiber) -> ! {
-    fiber.suspend(Suspend::Exit);
-    unreachable!("a fiber that has exited is not resumed")
+/// Leaves a fiber that is not bound for good.
+pub fn exit(fiber: Current) -> ! {
+    suspend(fiber, Suspend::Exit);
+    unreachable!("a bound fiber ends its kernel thread, and no other is resumed after its exit")
 }
 
 /// Does what a fiber asked for when it suspended. `here` is the carrier's worker, if it still has one.
 #[inline(always)]
 pub(super) fn commit(fiber: &'static Fiber, why: Suspend, here: Option<&'static Worker>) {
     match why {
-        Suspend::Park if fiber.park.try_park() => {}
+        Suspend::Park if fiber.scheduling.park.try_park() => {}
         Suspend::Park | Suspend::Yield | Suspend::Roam => match here {
             Some(worker) => schedule_from_worker(fiber, worker),
             None => schedule_remotely(fiber),
         },
-        Suspend::GoHome => roaming::arrive(fiber),
-        Suspend::Exit => (endings().exited)(fiber, here),
+        Suspend::GoHome => placement::send_home(fiber),
+        // SAFETY: that is what the fiber said when it left its stack.
+        Suspend::Exit => unsafe { Fiber::exited(fiber, here) },
     }
 }
 
 /// Whether the caller must now queue the fiber.
 #[inline(always)]
 fn claim(fiber: &Fiber) -> bool {
-    let woken = fiber.park.wake();
-    if woken == Woken::Rouse {
-        sys::wake_sleeper(fiber.park.word());
+    let woken = fiber.scheduling.park.wake();
+    if woken == Woken::WakeThread {
+        sys::wake_sleeper(fiber.scheduling.park.word());
     }
     woken == Woken::Schedule
 }
 
 #[inline]
 fn last_worker(fiber: &Fiber) -> &'static Worker {
-    fiber.worker().expect("a shared fiber has a worker")
+    fiber.worker().expect("a fiber that is not bound has a worker")
 }
 
 #[inline(always)]
 fn may_run_on(fiber: &Fiber, worker: &Worker) -> bool {
     let last = last_worker(fiber);
-    ptr::eq(last, worker) || (!fiber.is(Flag::Tied) && ptr::eq(last.scheduler(), worker.scheduler()))
+    ptr::eq(last, worker) || (!fiber.is_tied() && ptr::eq(last.scheduler(), worker.scheduler()))
 }
 
-/// Wakes `fiber`. `by` is the running fiber, whose worker it then shares if it can.
+/// Wakes `fiber`, which runs next on the worker of `by` if it can.
 #[inline(always)]
-pub fn wake(fiber: &'static Fiber, by: Option<&Fiber>) {
+pub fn wake(fiber: &'static Fiber, by: Option<Current>) {
     if claim(fiber) {
-        schedule(fiber, by, Place::Next);
+        schedule(fiber, by, Position::Next);
     }
 }
 
 /// Wakes `fiber`, which runs after those that are ready already.
 #[inline]
-pub fn wake_in_turn(fiber: &'static Fiber, by: Option<&Fiber>) {
+pub fn wake_in_turn(fiber: &'static Fiber, by: Option<Current>) {
     if claim(fiber) {
-        schedule(fiber, by, Place::Last);
+        schedule(fiber, by, Position::Last);
     }
 }
 
 /// Wakes several fibers, which run in order.
-pub fn wake_all(fibers: &[&'static Fiber], by: Option<&Fiber>) {
-    let place = if fibers.len() == 1 { Place::Next } else { Place::Last };
-    fibers.iter().filter(|fiber| claim(fiber)).for_each(|fiber| schedule(fiber, by, place));
+pub fn wake_all(fibers: &[&'static Fiber], by: Option<Current>) {
+    let position = if fibers.len() == 1 { Position::Next } else { Position::Last };
+    for fiber in fibers.iter().filter(|fiber| claim(fiber)) {
+        schedule(fiber, by, position);
+    }
 }
 
 /// Queues a fiber for its first run.
-pub fn schedule_new(fiber: &'static Fiber, by: &Fiber) {
-    schedule(fiber, Some(by), Place::Last);
+#[inline]
+pub(super) fn schedule_new(fiber: &'static Fiber, by: Current) {
+    schedule(fiber, Some(by), Position::Last);
 }
 
 #[inline(always)]
-fn schedule(fiber: &'static Fiber, by: Option<&Fiber>, place: Place) {
-    match by.and_then(|by| Some((by, by.carrier().worker()?))) {
+fn schedule(fiber: &'static Fiber, by: Option<Current>, position: Position) {
+    match by.and_then(|by| Some((by, by.held_worker()?))) {
         Some((by, worker)) if may_run_on(fiber, worker) => {
-            worker.push(fiber, place);
+            worker.push(fiber, position);
             // A waker that is about to park leaves its worker sooner than another could wake up.
             let scheduler = worker.scheduler();
             if scheduler.has_idle_worker()
-                && (u64::from(by.last_run.load(Relaxed)) > WORTH_HELP
-                    || clock::since(by.cpu.switched_at.load(Relaxed)) > WORTH_HELP)
+                && (by.last_run() > WORTH_HELP || clock::since(by.cpu.switched_at()) > WORTH_HELP)
             {
-                scheduler.call_for_help();
+                scheduler.wake_idle_worker();
             }
         }
         _ => schedule_remotely(fiber),
@@ -222,8 +207,8 @@ fn schedule(fiber: &'static Fiber, by: Option<&Fiber>, place: Place) {
 #[inline(never)]
 fn schedule_remotely(fiber: &'static Fiber) {
     let last = last_worker(fiber);
-    let other = (!last.is_idle() && !fiber.is(Flag::Tied)).then(|| last.scheduler().idle_worker()).flatten();
-    other.unwrap_or(last).push(fiber, Place::Last);
+    let other = (!last.is_idle() && !fiber.is_tied()).then(|| last.scheduler().idle_worker()).flatten();
+    other.unwrap_or(last).push(fiber, Position::Last);
 }
 
 /// Wakes `fiber` from the loop of `worker`, for an event or a timer.
@@ -241,16 +226,18 @@ fn schedule_from_worker(fiber: &'static Fiber, here: &'static Worker) {
     if ptr::eq(last, here) || (may_run_on(fiber, here) && !last.has_backlog()) {
         here.push_from_loop(fiber);
     } else {
-        last.push(fiber, Place::Last);
+        last.push(fiber, Position::Last);
     }
 }
 
-/// Sets attention bits, and makes the fiber see them wherever it is. It must not end meanwhile.
-pub fn interrupt(fiber: &'static Fiber, attention: u32) {
+/// Sets attention bits, and makes the fiber see them wherever it is.
+pub fn interrupt(fiber: &'static Fiber, attention: Attention) {
     fiber.demand(attention);
     if claim(fiber) {
         schedule_remotely(fiber);
-    } else if fiber.gate.running_on.load(SeqCst) != 0 {
-        fiber.carrier().kick();
+    } else if fiber.running_on().is_some()
+        && let Some(carrier) = fiber.scheduling.carrier.get()
+    {
+        carrier.kick();
     }
 }

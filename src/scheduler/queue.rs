@@ -2,14 +2,14 @@
 
 use alloc::collections::VecDeque;
 
-use crate::fiber::{Fiber, Flag};
+use crate::fiber::Fiber;
 
 /// How many fibers in a row may jump the queue.
 const MOST_JUMPS: u32 = 32;
 const MOST_STOLEN: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum Position {
     /// For the partner in a lock or a condition, whose data is still in the cache.
     Next,
     Last,
@@ -21,17 +21,18 @@ pub struct RunQueue {
     jumps: u32,
     ready: VecDeque<&'static Fiber>,
     tied: VecDeque<&'static Fiber>,
-    /// A tied fiber may outstay its turn on another carrier, and the others wait for it.
+    /// Stays set while a tied fiber runs on without the worker, so that the other tied ones wait for it.
     tied_is_running: bool,
+    /// Tied and untied fibers alternate.
     tied_went_last: bool,
 }
 
 impl RunQueue {
     #[inline(always)]
-    pub fn push(&mut self, fiber: &'static Fiber, place: Place) {
-        if fiber.is(Flag::Tied) {
+    pub fn push(&mut self, fiber: &'static Fiber, position: Position) {
+        if fiber.is_tied() {
             self.tied.push_back(fiber);
-        } else if place == Place::Last {
+        } else if position == Position::Last {
             self.ready.push_back(fiber);
         } else if let Some(displaced) = self.next.replace(fiber) {
             self.ready.push_back(displaced);
@@ -56,14 +57,14 @@ impl RunQueue {
         self.ready.pop_front()
     }
 
-    /// Tidies up after a run on the worker.
+    /// Ends a run on the worker, and queues its fiber again if that yielded.
     #[inline]
     pub fn take_back(&mut self, yielded: Option<&'static Fiber>, was_tied: bool) {
         if was_tied {
             self.end_tied_run();
         }
         if let Some(fiber) = yielded {
-            self.push(fiber, Place::Last);
+            self.push(fiber, Position::Last);
         }
     }
 

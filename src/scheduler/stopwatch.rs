@@ -4,7 +4,6 @@
 //! is timed, and the others are taken to be as long. That ends once the program reads a CPU clock.
 
 use crate::fiber::{CpuTime, Fiber};
-use crate::sync::Relaxed;
 use crate::sys::clock::{self, MICROSECOND};
 
 const VERY_SHORT: u64 = MICROSECOND;
@@ -35,7 +34,7 @@ impl Stopwatch {
             self.read(fiber, off_worker)
         };
         fiber.cpu.end_run(self.now, run);
-        fiber.last_run.store(run.min(u32::MAX.into()) as u32, Relaxed);
+        fiber.set_last_run(run);
         run
     }
 

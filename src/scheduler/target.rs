@@ -1,7 +1,7 @@
 //! Whom a timer or an event wakes.
 
 use super::{Worker, park};
-use crate::fiber::Fiber;
+use crate::fiber::{Current, Fiber};
 
 /// Runtime code that must not block. It may be called under a descriptor's lock.
 pub trait Notify: Sync {
@@ -17,7 +17,7 @@ pub enum Target {
 
 impl Target {
     #[inline]
-    pub fn wake(self, by: Option<&Fiber>) {
+    pub fn wake(self, by: Option<Current>) {
         match self {
             Self::Fiber(fiber) => park::wake(fiber, by),
             Self::Call(receiver, token) => receiver.notify(token, None),

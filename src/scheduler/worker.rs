@@ -4,13 +4,13 @@ use smallvec::SmallVec;
 
 use super::carrier::Carrier;
 use super::inbox::{ASLEEP, AWAKE, Inbox};
-use super::queue::{Place, RunQueue};
-use super::staff::Job;
+use super::pool::Job;
+use super::queue::{Position, RunQueue};
 use super::stopwatch::Stopwatch;
 use super::turn::Turn;
-use super::{Reactor, Scheduler, Target, park};
+use super::{Reactor, Scheduler, Target, WorkerReactor, park};
 use crate::arch::state::ThreadState;
-use crate::fiber::{Fiber, Flag, Suspend};
+use crate::fiber::{Fiber, Suspend};
 use crate::sync::{AtomicI32, AtomicRef, AtomicU64, Mutex, Relaxed, SeqCst, bump};
 use crate::sys::Result;
 use crate::sys::clock::{self, Clock, Deadline, MICROSECOND};
@@ -37,17 +37,17 @@ pub struct Worker {
     pub turn: Turn,
     pub(super) running: AtomicRef<Fiber>,
     pub carrier_tid: AtomicI32,
-    /// In ticks.
+    /// The ticks at its last look for events and timers.
     polled_at: AtomicU64,
     timers: Mutex<TimerManager<Target>>,
     pub counters: Counters,
     pub(super) scheduler: AtomicRef<Scheduler>,
-    pub reactor: &'static dyn Reactor,
+    pub reactor: WorkerReactor,
     pub index: usize,
 }
 
 impl Worker {
-    pub(super) fn new(index: usize, reactor: &'static dyn Reactor) -> Self {
+    pub(super) fn new(index: usize, reactor: WorkerReactor) -> Self {
         Self {
             inbox: Inbox::default(),
             turn: Turn::default(),
@@ -68,7 +68,7 @@ impl Worker {
     }
 
     pub(super) fn open_awake(&'static self) -> Result<()> {
-        self.inbox.edit_and_wake(|_| ());
+        self.inbox.edit_and_mark_awake(|_| ());
         self.reactor.open()
     }
 
@@ -94,37 +94,37 @@ impl Worker {
 
     /// Queues a fiber, and wakes the worker if it sleeps. Any thread may call it.
     #[inline(always)]
-    pub(super) fn push(&'static self, fiber: &'static Fiber, place: Place) {
-        self.edit_and_rouse(|queue| queue.push(fiber, place));
+    pub(super) fn push(&'static self, fiber: &'static Fiber, position: Position) {
+        self.edit_and_wake(|queue| queue.push(fiber, position));
     }
 
     /// Queues a fiber from the worker's own loop, which needs no waking.
     #[inline]
     pub(super) fn push_from_loop(&self, fiber: &'static Fiber) {
-        self.inbox.edit(|queue| queue.push(fiber, Place::Last));
+        self.inbox.edit(|queue| queue.push(fiber, Position::Last));
     }
 
     /// Makes the worker go round its loop. Any thread may call it.
-    pub fn rouse(&'static self) {
-        self.edit_and_rouse(|_| ());
+    pub fn wake(&'static self) {
+        self.edit_and_wake(|_| ());
     }
 
     #[inline(always)]
-    fn edit_and_rouse(&'static self, change: impl FnOnce(&mut RunQueue)) {
-        match self.stop_resting(change) {
+    fn edit_and_wake(&'static self, change: impl FnOnce(&mut RunQueue)) {
+        match self.mark_awake(change) {
             AWAKE => {}
             ASLEEP => self.reactor.tickle(),
-            _ => self.scheduler().employ(Job::Worker(self)),
+            _ => self.scheduler().submit(Job::Worker(self)),
         }
     }
 
     #[inline(always)]
-    fn stop_resting(&self, change: impl FnOnce(&mut RunQueue)) -> u8 {
-        let rest = self.inbox.edit_and_wake(change);
-        if rest != AWAKE {
+    fn mark_awake(&self, change: impl FnOnce(&mut RunQueue)) -> u8 {
+        let status = self.inbox.edit_and_mark_awake(change);
+        if status != AWAKE {
             self.scheduler().idle.fetch_sub(1, Relaxed);
         }
-        rest
+        status
     }
 
     pub(super) fn steal(&self, most: usize) -> SmallVec<[&'static Fiber; 32]> {
@@ -133,13 +133,13 @@ impl Worker {
 
     /// Lets the next tied fiber run, after one that ended its run on another carrier.
     pub fn end_tied_run(&'static self) {
-        self.edit_and_rouse(RunQueue::end_tied_run);
+        self.edit_and_wake(RunQueue::end_tied_run);
     }
 
     /// Gives the worker, which the caller has taken, to another carrier.
     pub(super) fn hand_off(&'static self) {
         bump(&self.counters.hand_offs, 1);
-        self.scheduler().employ(Job::Worker(self));
+        self.scheduler().submit(Job::Worker(self));
     }
 
     /// `is_running_here` says that the worker will look at its timers before it next sleeps.
@@ -151,7 +151,7 @@ impl Worker {
     ) -> TimerId {
         let (id, is_first) = self.timers.lock().add(deadline, target);
         if is_first && !is_running_here() {
-            self.rouse();
+            self.wake();
         }
         id
     }
@@ -172,7 +172,9 @@ impl Worker {
             Target::Fiber(_) => target.wake_from_worker(self),
             Target::Call(..) => calls.push(target),
         });
-        calls.into_iter().for_each(|target| target.wake_from_worker(self));
+        for target in calls {
+            target.wake_from_worker(self);
+        }
         self.polled_at.store(clock::ticks(), Relaxed);
     }
 
@@ -181,7 +183,7 @@ impl Worker {
     pub(super) fn work(&'static self, carrier: &'static Carrier) {
         let scheduler = self.scheduler();
         self.carrier_tid.store(carrier.tid(), Relaxed);
-        scheduler.monitor.bell.ring_if_dozing();
+        scheduler.monitor.wakeup.wake_if_idle();
         let mut state = ThreadState::read();
         let mut stopwatch = Stopwatch::start();
         let mut busy_since = stopwatch.now;
@@ -221,27 +223,29 @@ impl Worker {
             let now = stopwatch.now;
             if scheduler.has_idle_worker()
                 && self.has_backlog()
-                && clock::between(busy_since, now) + u64::from(fiber.last_run.load(Relaxed)) > WORTH_HELP
+                && clock::between(busy_since, now) + fiber.last_run() > WORTH_HELP
                 && self.has_work_to_share(fiber)
             {
-                scheduler.call_for_help();
+                scheduler.wake_idle_worker();
                 busy_since = now;
             }
             if !self.has_backlog() {
                 busy_since = now;
             }
 
-            was_tied = fiber.is(Flag::Tied);
-            fiber.set_worker(Some(self));
+            was_tied = fiber.is_tied();
+            fiber.scheduling.placement.run_on(self);
             bump(&self.counters.switches, 1);
-            let is_hog = fiber.is(Flag::Hog) && scheduler.has_room_for_hog();
-            if is_hog {
+            let is_cpu_bound =
+                fiber.scheduling.is_cpu_bound.load(Relaxed) && scheduler.has_room_for_cpu_bound();
+            if is_cpu_bound {
                 self.hand_off();
             }
-            let (why, has_worker) = carrier.run(fiber, (!is_hog).then_some(self), &mut stopwatch, &mut state);
+            let (why, has_worker) =
+                carrier.run(fiber, (!is_cpu_bound).then_some(self), &mut stopwatch, &mut state);
             if !has_worker {
                 park::commit(fiber, why, None);
-                if !carrier.ended_tied_run.take() && was_tied {
+                if !carrier.take_ended_tied_run() && was_tied {
                     self.end_tied_run();
                 }
                 return;
@@ -255,9 +259,9 @@ impl Worker {
         }
     }
 
-    /// Whether the backlog is work in itself, and not one partner that `fiber` is about to hand over to.
+    /// Whether another worker could help. It could not with one queued fiber that `fiber` will soon make way for.
     fn has_work_to_share(&self, fiber: &Fiber) -> bool {
-        self.inbox.backlog() > 1 || u64::from(fiber.last_run.load(Relaxed)) > WORTH_HELP
+        self.inbox.backlog() > 1 || fiber.last_run() > WORTH_HELP
     }
 
     /// Starts a turn, during which the monitor may take the worker.
@@ -272,9 +276,9 @@ impl Worker {
         self.inbox.edit(|queue| {
             queue.take_back(yielded, was_tied);
             let fiber = queue.pop();
-            if let Some(after_next) = queue.peek(1) {
+            if let (Some(after_next), Some(next)) = (queue.peek(1), queue.peek(0)) {
                 after_next.prefetch();
-                queue.peek(0).inspect(|next| next.prefetch_stack());
+                next.prefetch_stack();
             }
             fiber
         })
@@ -283,24 +287,26 @@ impl Worker {
     fn steal_work(&'static self) -> bool {
         let workers = self.scheduler().workers();
         let others = workers[self.index + 1..].iter().chain(&workers[..self.index]);
-        let mut hauls = others.filter(|other| other.has_backlog()).map(|other| other.steal(usize::MAX));
-        let Some(stolen) = hauls.find(|stolen| !stolen.is_empty()) else { return false };
+        let mut attempts = others.filter(|other| other.has_backlog()).map(|other| other.steal(usize::MAX));
+        let Some(stolen) = attempts.find(|stolen| !stolen.is_empty()) else { return false };
         bump(&self.counters.steals, stolen.len() as u64);
-        stolen.into_iter().for_each(|fiber| self.push_from_loop(fiber));
+        for fiber in stolen {
+            self.push_from_loop(fiber);
+        }
         true
     }
 
     pub(super) fn idle(&'static self) {
         let scheduler = self.scheduler();
-        if scheduler.is_stopping.load(SeqCst) || !self.inbox.try_rest() {
+        if scheduler.is_stopping.load(SeqCst) || !self.inbox.try_sleep() {
             return;
         }
         scheduler.idle.fetch_add(1, Relaxed);
-        // A timer that is added after this look finds the worker asleep, and rouses it.
+        // A timer that is added after this look finds the worker asleep, and wakes it.
         let until = self.next_timer();
         self.reactor.idle(self, until);
-        self.stop_resting(|_| ());
-        scheduler.monitor.bell.ring_if_dozing();
+        self.mark_awake(|_| ());
+        scheduler.monitor.wakeup.wake_if_idle();
         self.expire_timers();
     }
 }

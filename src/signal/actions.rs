@@ -5,10 +5,9 @@ use libc::{
     SIG_IGN,
 };
 
-use super::trampoline;
 use crate::arch::signal_frame;
 use crate::fiber::{PendingSignals, registry};
-use crate::sync::{AtomicU64, Mutex, Relaxed};
+use crate::sync::{AtomicU64, GlobalLock, Rank, Relaxed};
 use crate::sys::signals::{
     self, ALL, ALWAYS_OPEN, BAD_ACCESS, FAULTS, FIRST_REALTIME, KICK, LAST, SET_SIZE, SignalSet, bit,
 };
@@ -43,7 +42,8 @@ pub struct Action {
 // SAFETY: four integers.
 unsafe impl Plain for Action {}
 
-static ACTIONS: Mutex<[Action; LAST as usize]> = Mutex::new([Action::DEFAULT; LAST as usize]);
+static ACTIONS: GlobalLock<{ Rank::SignalActions as usize }, [Action; LAST as usize]> =
+    GlobalLock::new([Action::DEFAULT; LAST as usize]);
 
 /// The signals that have ever had a handler.
 static HANDLED: AtomicU64 = AtomicU64::new(0);
@@ -93,7 +93,7 @@ impl Action {
         let kept = self.flags as i32 & (SA_RESTART | SA_NOCLDSTOP | SA_NOCLDWAIT);
         let restart = if signal == KICK || !self.has_handler() { SA_RESTART } else { 0 };
         Self {
-            handler: trampoline::enter as *const () as usize,
+            handler: super::trampoline::enter as *const () as usize,
             flags: (kept | restart | SA_SIGINFO | SA_ONSTACK | SA_RESTORER) as u64,
             restorer: signal_frame::restorer(),
             mask: ALL,
@@ -142,7 +142,9 @@ pub fn set(signal: i32, action: Action) -> Result<Action> {
     if action.ignores(signal) && PendingSignals::exist_anywhere() {
         let holds_it = |fiber: &&crate::fiber::Fiber| fiber.pending.set() & bit(signal) != 0;
         registry::with_all(|fibers| {
-            fibers.filter(holds_it).for_each(|fiber| fiber.pending.lock().discard(bit(signal)))
+            for fiber in fibers.filter(holds_it) {
+                fiber.pending.lock().discard(bit(signal));
+            }
         });
     }
     Ok(old)
@@ -181,9 +183,4 @@ pub fn with_ignored_faults<T>(exec: impl FnOnce() -> T) -> T {
     let result = exec();
     tell_kernel(Action::real);
     result
-}
-
-/// Keeps the actions consistent for as long as the result lives, as `fork` needs.
-pub fn freeze() -> impl Sized {
-    ACTIONS.lock()
 }

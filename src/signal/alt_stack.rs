@@ -3,7 +3,7 @@
 use libc::{SS_DISABLE, SS_ONSTACK};
 
 use crate::arch::signal_frame::AltStack;
-use crate::fiber::Fiber;
+use crate::fiber::Current;
 use crate::sys::{Errno, Result};
 
 const SS_AUTODISARM: i32 = 1 << 31;
@@ -23,8 +23,8 @@ pub(super) fn holds(stack: &AltStack, sp: usize) -> bool {
 }
 
 /// What `sigaltstack` reports to a fiber whose stack pointer is `sp`.
-pub fn get(fiber: &Fiber, sp: usize) -> AltStack {
-    let stack = fiber.alt_stack.get();
+pub fn get(fiber: Current, sp: usize) -> AltStack {
+    let stack = fiber.alt_stack();
     let state = match stack.size {
         0 => SS_DISABLE,
         _ if holds(&stack, sp) => SS_ONSTACK,
@@ -33,23 +33,23 @@ pub fn get(fiber: &Fiber, sp: usize) -> AltStack {
     AltStack { flags: stack.flags | state, ..stack }
 }
 
-pub fn set(fiber: &Fiber, sp: usize, stack: AltStack) -> Result<()> {
-    if holds(&fiber.alt_stack.get(), sp) {
-        return Err(Errno::EPERM);
+pub fn set(fiber: Current, sp: usize, stack: AltStack) -> Result<()> {
+    if holds(&fiber.alt_stack(), sp) {
+        return Err(Errno::PERM);
     }
     match stack.flags & !SS_AUTODISARM {
-        0 | SS_ONSTACK if stack.size < libc::MINSIGSTKSZ => return Err(Errno::ENOMEM),
-        0 | SS_ONSTACK | SS_DISABLE => fiber.alt_stack.set(normalised(stack)),
-        _ => return Err(Errno::EINVAL),
+        0 | SS_ONSTACK if stack.size < libc::MINSIGSTKSZ => return Err(Errno::NOMEM),
+        0 | SS_ONSTACK | SS_DISABLE => fiber.set_alt_stack(normalised(stack)),
+        _ => return Err(Errno::INVAL),
     }
     Ok(())
 }
 
 /// What a signal frame records. Disarms a stack that asks for it.
-pub(super) fn save(fiber: &Fiber) -> AltStack {
-    let stack = fiber.alt_stack.get();
+pub(super) fn save(fiber: Current) -> AltStack {
+    let stack = fiber.alt_stack();
     if stack.flags & SS_AUTODISARM != 0 {
-        fiber.alt_stack.set(AltStack::default());
+        fiber.set_alt_stack(AltStack::default());
     }
     AltStack { flags: stack.flags | if stack.size == 0 { SS_DISABLE } else { 0 }, ..stack }
 }

@@ -3,15 +3,15 @@
 use libc::{SA_ONSTACK, SA_RESTART, SIGSEGV};
 
 use super::actions::{self, Action};
-use super::{alt_stack, binding, mask, process};
+use super::{alt_stack, mask, process};
 use crate::arch::PAGE;
-use crate::arch::signal_frame::{self, ENTRY_DEPTH, Interrupted, SignalInfo};
-use crate::fiber::{Fiber, Flag, attention};
+use crate::arch::signal_frame::{self, ENTRY_DEPTH, Origin, SignalInfo};
+use crate::fiber::{Attention, Current, Fiber};
 use crate::glibc;
-use crate::scheduler::{self, roaming};
-use crate::sync::{Relaxed, SeqCst};
+use crate::outcome::Restart;
+use crate::scheduler::{self, placement};
 use crate::sys::signals::{self, ALL, BAD_ACCESS, KICK, bit};
-use crate::sys::{self, Errno, Sysno, user};
+use crate::sys::{self, user};
 
 /// A signal whose handler must run now.
 pub struct Due {
@@ -21,24 +21,19 @@ pub struct Due {
 
 /// Does all that the attention word asks for, short of running a handler, and says whether one is
 /// due. It neither suspends nor opens the carrier's mask, so the trampoline may call it.
-pub(super) fn settle(fiber: &'static Fiber) -> bool {
-    let demands = fiber.gate.attention.swap(0, SeqCst);
+pub(super) fn settle(fiber: Current) -> bool {
+    let demands = fiber.withdraw(Attention::all());
     while let Some(info) = fiber.carrier().recorded.take(!0) {
         fiber.pending.lock().accept(info);
     }
-    if demands & attention::UNBIND != 0 {
-        binding::unbind(fiber);
-    }
-    fiber.demand(demands & attention::YIELD);
-    if demands & attention::BIND != 0 {
-        if roaming::is_away(fiber) { fiber.demand(attention::BIND) } else { binding::bind(fiber) }
-    }
-    while fiber.pending.set() & !fiber.signal_mask.load(SeqCst) != 0 {
+    fiber.demand(demands & Attention::YIELD);
+    placement::answer(fiber, demands);
+    while fiber.pending.set() & !fiber.signal_mask() != 0 {
         let mut queue = fiber.pending.lock();
-        let Some(signal) = queue.first(!fiber.signal_mask.load(Relaxed)) else { break };
+        let Some(signal) = queue.first(!fiber.signal_mask()) else { break };
         let action = actions::get(signal);
         if action.has_handler() {
-            fiber.demand(attention::SIGNAL | demands & attention::PROCESS_SIGNAL);
+            fiber.demand(Attention::SIGNAL | demands & Attention::PROCESS_SIGNAL);
             return true;
         }
         let info = queue.take(bit(signal));
@@ -47,21 +42,21 @@ pub(super) fn settle(fiber: &'static Fiber) -> bool {
             act_by_default(fiber, &info);
         }
     }
-    demands & attention::PROCESS_SIGNAL != 0 && settle_process_signals(fiber)
+    demands.contains(Attention::PROCESS_SIGNAL) && settle_process_signals(fiber)
 }
 
-fn settle_process_signals(fiber: &'static Fiber) -> bool {
+fn settle_process_signals(fiber: Current) -> bool {
     while let Some(signal) = process::next_for(fiber) {
         let action = actions::get(signal);
         if action.has_handler() {
-            fiber.demand(attention::PROCESS_SIGNAL);
+            fiber.demand(Attention::PROCESS_SIGNAL);
             return true;
         }
         if let Some(info) = process::take(signal).filter(|_| !action.ignores(signal)) {
             act_by_default(fiber, &info);
         }
     }
-    if process::has_strays() {
+    if process::has_misdirected() {
         process::route();
     }
     false
@@ -69,13 +64,13 @@ fn settle_process_signals(fiber: &'static Fiber) -> bool {
 
 /// Serves the attention word of the running fiber. If no handler is due, its wait may go on.
 #[cold]
-pub fn is_handler_due(fiber: &'static Fiber) -> bool {
+pub fn is_handler_due(fiber: Current) -> bool {
     loop {
-        if fiber.gate.attention.load(SeqCst) & attention::BIND != 0 {
-            roaming::go_home(fiber);
+        if fiber.attention().contains(Attention::RECALL) {
+            placement::come_home(fiber);
         }
-        if fiber.gate.attention.load(SeqCst) & attention::YIELD != 0 {
-            fiber.gate.attention.fetch_and(!attention::YIELD, SeqCst);
+        if fiber.attention().contains(Attention::YIELD) {
+            fiber.withdraw(Attention::YIELD);
             scheduler::vacate_carrier(fiber);
         }
         if settle(fiber) {
@@ -89,7 +84,7 @@ pub fn is_handler_due(fiber: &'static Fiber) -> bool {
 
 /// Serves the attention word on the way out of the gate.
 #[cold]
-pub fn next_due(fiber: &'static Fiber) -> Option<Due> {
+pub fn next_due(fiber: Current) -> Option<Due> {
     while is_handler_due(fiber) {
         if let Some(due) = take_due(fiber) {
             return Some(due);
@@ -100,12 +95,12 @@ pub fn next_due(fiber: &'static Fiber) -> Option<Due> {
 }
 
 /// `None` if another thread took the signal, or changed its action, after `settle` looked.
-pub(super) fn take_due(fiber: &Fiber) -> Option<Due> {
-    let open = !fiber.signal_mask.load(Relaxed);
+pub(super) fn take_due(fiber: Current) -> Option<Due> {
+    let open = !fiber.signal_mask();
     if fiber.pending.set() & open == 0 {
         let info = process::take(process::next_for(fiber)?)?;
         fiber.pending.lock().accept(info);
-        fiber.demand(attention::SIGNAL);
+        fiber.demand(Attention::SIGNAL);
     }
     let mut queue = fiber.pending.lock();
     let signal = queue.first(open)?;
@@ -114,9 +109,9 @@ pub(super) fn take_due(fiber: &Fiber) -> Option<Due> {
 }
 
 /// Whether the memory below `top` can be written, tried as the kernel would.
-fn is_writable(fiber: &Fiber, top: usize, length: usize) -> bool {
+fn is_writable(fiber: Current, top: usize, length: usize) -> bool {
     let carrier = fiber.carrier();
-    if carrier.real_mask.load(Relaxed) == ALL {
+    if carrier.real_mask() == Some(ALL) {
         carrier.set_mask(ALL & !BAD_ACCESS);
     }
     let mut depths = (1..length).step_by(PAGE).chain([length]);
@@ -124,16 +119,16 @@ fn is_writable(fiber: &Fiber, top: usize, length: usize) -> bool {
 }
 
 impl Due {
-    /// Whether a call that ended with one of the kernel's restart codes runs again after the handler.
-    pub fn restarts(&self, code: Errno) -> bool {
-        code == Errno::ERESTARTNOINTR || (code == Errno::ERESTARTSYS && self.action.has(SA_RESTART))
+    /// Whether an interrupted call is made again after the handler.
+    pub fn restarts(&self, restart: Restart) -> bool {
+        restart == Restart::Always || (restart == Restart::IfAsked && self.action.has(SA_RESTART))
     }
 
     /// What the kernel makes of a signal whose frame does not fit.
     #[cold]
-    fn overflow(fiber: &Fiber, signal: i32) -> Self {
+    fn overflow(fiber: Current, signal: i32) -> Self {
         let info = SignalInfo::new(SIGSEGV, libc::SI_KERNEL, 0, 0);
-        let is_open = signal != SIGSEGV && fiber.signal_mask.load(Relaxed) & bit(SIGSEGV) == 0;
+        let is_open = signal != SIGSEGV && fiber.signal_mask() & bit(SIGSEGV) == 0;
         let Some(action) = is_open.then(|| actions::take(SIGSEGV)).filter(Action::has_handler) else {
             act_by_default(fiber, &info);
             signal_frame::trap();
@@ -141,39 +136,42 @@ impl Due {
         Self { info, action }
     }
 
-    /// Enters the handler. No frame of the caller's may need dropping.
-    pub fn deliver(self, fiber: &'static Fiber, from: Interrupted) -> ! {
+    /// Enters the handler.
+    ///
+    /// # Safety
+    /// `from` is where the fiber's program was, and no frame of the caller's needs dropping.
+    pub unsafe fn deliver(self, fiber: Current, from: Origin) -> ! {
         let Self { info, action } = self;
-        let stack = fiber.alt_stack.get();
+        let stack = fiber.alt_stack();
         let is_on_stack = alt_stack::holds(&stack, from.stack_pointer());
         let switches = action.has(SA_ONSTACK) && stack.size != 0 && !is_on_stack;
-        let top =
-            if switches { stack.base + stack.size } else { from.free_top(!fiber.spare_stack.is_in_use()) };
+        let top = if switches { stack.base + stack.size } else { from.free_top(!fiber.is_on_spare_stack()) };
         let fits = if switches || is_on_stack {
             top.saturating_sub(from.frame_size()) > stack.base
         } else {
-            fiber.room.is_below(top) || is_writable(fiber, top, from.frame_size() + ENTRY_DEPTH)
+            fiber.has_room_below(top) || is_writable(fiber, top, from.frame_size() + ENTRY_DEPTH)
         };
         if !fits {
-            Self::overflow(fiber, info.signal).deliver(fiber, from);
+            // SAFETY: by the caller's promise.
+            unsafe { Self::overflow(fiber, info.signal).deliver(fiber, from) };
         }
-        if from.has_room_for_tiles() && !roaming::is_away(fiber) {
-            binding::pin(fiber, Sysno::arch_prctl);
+        if from.has_room_for_tiles() && !fiber.is_roaming() {
+            placement::pin(fiber, crate::arch::controls::ASKS_FOR_TILES);
         }
 
-        let current = fiber.signal_mask.load(Relaxed);
-        let (old_mask, old_stack) = (mask::take_saved(fiber).unwrap_or(current), alt_stack::save(fiber));
+        let current = fiber.signal_mask();
+        let (old_mask, old_stack) = (fiber.take_saved_mask().unwrap_or(current), alt_stack::save(fiber));
         if info.signal != 0 {
             mask::set_for_handler(fiber, current | action.blocks(info.signal));
         }
         if info.signal == KICK {
-            fiber.set(Flag::AnswersSetxid);
+            fiber.begin_answering_setxid();
         }
         // The gate opens the carrier's mask on the way out, once we are off the carrier's signal stack.
-        fiber.demand(attention::RECORDED);
+        fiber.demand(Attention::RECORDED);
         // SAFETY: `top` is below everything live on its stack, and our callers own nothing.
         unsafe {
-            from.enter_handler(top, &fiber.gate, action.handler, info, move |context| {
+            from.enter_handler(top, fiber.header(), action.handler, info, move |context| {
                 (context.mask, context.alt_stack) = (old_mask, old_stack);
             })
         }
@@ -196,10 +194,10 @@ pub(super) fn raise_by_default(fiber: Option<&Fiber>, info: &SignalInfo) {
 }
 
 /// Ends or stops the process. Leaves every signal blocked.
-fn act_by_default(fiber: &Fiber, info: &SignalInfo) {
+fn act_by_default(fiber: Current, info: &SignalInfo) {
     let (carrier, id_word) = (fiber.carrier(), glibc::id_word(fiber.thread_pointer()));
     let shown_id = user::read::<i32>(id_word);
-    raise_by_default(Some(fiber), info);
+    raise_by_default(Some(*fiber), info);
     carrier.set_mask(ALL & !bit(info.signal));
     carrier.set_mask(ALL);
     // Still alive: the process was stopped, or is an `init`, which the kernel spares.

@@ -2,66 +2,66 @@
 
 use super::process;
 use crate::arch::interruptible;
-use crate::fiber::{Fiber, Flag, SavedMask, attention};
+use crate::fiber::{Attention, Current};
+use crate::outcome::{Interrupted, Outcome, Restart};
 use crate::scheduler::carrier::SHARED_MASK;
-use crate::scheduler::roaming;
-use crate::sync::{Relaxed, SeqCst};
+use crate::scheduler::placement;
+use crate::sys::Sysno;
 use crate::sys::signals::{ALL, ALWAYS_OPEN, JOB_CONTROL, KICK, SET_SIZE, SignalSet, bit};
-use crate::sys::{Errno, Result};
 
 /// The mask that the fiber's carrier has while program code runs.
-pub(super) fn real(fiber: &Fiber) -> SignalSet {
-    if fiber.is(Flag::Bound) { fiber.signal_mask.load(Relaxed) & !ALWAYS_OPEN } else { SHARED_MASK }
+pub(super) fn real(fiber: Current) -> SignalSet {
+    if fiber.is_bound() { fiber.signal_mask() & !ALWAYS_OPEN } else { SHARED_MASK }
 }
 
 /// Gives the carrier this mask, unless it has recorded a signal, and so has no room for another.
-pub fn set_real(fiber: &Fiber, mask: SignalSet) -> Result<()> {
-    let known = &fiber.carrier().real_mask;
-    if known.swap(mask, Relaxed) == mask {
+pub fn set_real(fiber: Current, mask: SignalSet) -> Outcome<()> {
+    let carrier = fiber.carrier();
+    if carrier.real_mask() == Some(mask) {
         return Ok(());
     }
+    carrier.note_mask(Some(mask));
     let arguments = [libc::SIG_SETMASK as usize, &raw const mask as usize, 0, SET_SIZE, 0, 0];
     // SAFETY: reads a local.
     unsafe {
         interruptible::syscall(
-            libc::SYS_rt_sigprocmask as usize,
+            Sysno::rt_sigprocmask.id() as usize,
             &arguments,
-            &fiber.gate.attention,
-            attention::RECORDED,
+            fiber.attention_word(),
+            Attention::RECORDED.bits(),
         )
     }
     .map(drop)
-    .inspect_err(|_| known.store(!0, Relaxed))
+    .inspect_err(|_| carrier.note_mask(None))
 }
 
 /// Runs a call on a terminal, which stops a background process only if the caller's mask lets it.
-pub fn with_job_control<T>(fiber: &Fiber, call: impl FnOnce() -> Result<T>) -> Result<T> {
-    let result =
-        set_real(fiber, real(fiber) & (!JOB_CONTROL | fiber.signal_mask.load(Relaxed))).and_then(|()| call());
+pub fn with_job_control<T>(fiber: Current, call: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    let result = set_real(fiber, real(fiber) & (!JOB_CONTROL | fiber.signal_mask())).and_then(|()| call());
     // Puts the carrier's mask back on the way out.
-    fiber.demand(attention::RECORDED);
+    fiber.demand(Attention::RECORDED);
     result
 }
 
-pub(super) fn sync_real(fiber: &Fiber) -> Result<()> {
+pub(super) fn sync_real(fiber: Current) -> Outcome<()> {
     set_real(fiber, real(fiber))
 }
 
 /// The main thread must be at home for any mask but the one it left with, and glibc's own brief one.
 fn suits_roaming(mask: SignalSet) -> bool {
-    mask == roaming::home_mask() || mask == ALL
+    mask == placement::home_mask() || mask == ALL
 }
 
 /// Fails, to be restarted, if a signal that the old mask let in must be handled first.
 #[inline(always)]
-pub fn set(fiber: &'static Fiber, new: SignalSet) -> Result<()> {
+pub fn set(fiber: Current, new: SignalSet) -> Outcome<()> {
     let new = new & ALL;
-    if roaming::is_away(fiber) && !suits_roaming(new) {
-        roaming::go_home(fiber);
+    if fiber.is_roaming() && !suits_roaming(new) {
+        placement::come_home(fiber);
     }
-    let old = fiber.signal_mask.swap(new, SeqCst);
-    if fiber.is(Flag::Bound) {
-        sync_real(fiber).inspect_err(|_| fiber.signal_mask.store(old, SeqCst))?;
+    let old = fiber.replace_mask(new);
+    if fiber.is_bound() {
+        sync_real(fiber).inspect_err(|_| _ = fiber.replace_mask(old))?;
     }
     // Only glibc blocks its own signal, round each thread's creation, which must need no system call.
     changed(fiber, old, new, old & bit(KICK) == 0);
@@ -69,25 +69,27 @@ pub fn set(fiber: &'static Fiber, new: SignalSet) -> Result<()> {
 }
 
 /// Sets the mask on the way into or out of a handler. The caller sees to the kernel's.
-pub(super) fn set_for_handler(fiber: &'static Fiber, new: SignalSet) {
+pub(super) fn set_for_handler(fiber: Current, new: SignalSet) {
     let new = new & ALL;
-    let old = fiber.signal_mask.swap(new, SeqCst);
-    if roaming::is_away(fiber) && !suits_roaming(new) {
-        fiber.demand(attention::BIND);
+    let old = fiber.replace_mask(new);
+    if fiber.is_roaming() && !suits_roaming(new) {
+        fiber.demand(Attention::RECALL);
     }
     changed(fiber, old, new, false);
 }
 
+/// Looks for signals that the new mask lets in, and passes on those of the process that it keeps out.
+/// Without `asks_kernel`, only the signals that were last seen pending count.
 #[inline(always)]
-fn changed(fiber: &'static Fiber, old: SignalSet, new: SignalSet, asks_kernel: bool) {
+fn changed(fiber: Current, old: SignalSet, new: SignalSet, asks_kernel: bool) {
     if fiber.pending.set() & !new != 0 {
-        fiber.demand(attention::SIGNAL);
+        fiber.demand(Attention::SIGNAL);
     }
     let seen = process::last_seen_pending();
     if old & !new & if asks_kernel { ALL } else { seen } != 0
-        && (fiber.own_tid().is_none() || process::has_strays())
+        && (fiber.own_tid().is_none() || process::has_misdirected())
     {
-        fiber.demand(attention::PROCESS_SIGNAL);
+        fiber.demand(Attention::PROCESS_SIGNAL);
     }
     if new & !old & seen != 0 {
         process::route();
@@ -97,31 +99,27 @@ fn changed(fiber: &'static Fiber, old: SignalSet, new: SignalSet, asks_kernel: b
 /// Runs a call such as `ppoll`, whose mask stays until a handler that it let in has been entered.
 /// A bound fiber's `call` gives the mask to the kernel itself.
 pub fn during<T>(
-    fiber: &'static Fiber,
+    fiber: Current,
     temporary: Option<SignalSet>,
-    call: impl FnOnce() -> Result<T>,
-) -> Result<T> {
+    call: impl FnOnce() -> Outcome<T>,
+) -> Outcome<T> {
     let Some(temporary) = temporary else { return call() };
-    roaming::go_home(fiber);
-    let old = fiber.signal_mask.swap(temporary & ALL, SeqCst);
+    placement::come_home(fiber);
+    let old = fiber.replace_mask(temporary & ALL);
     changed(fiber, old, temporary, true);
     let result = call();
-    fiber.saved_mask.set(SavedMask::new(old | !ALL));
-    if !matches!(result, Err(Errno::ERESTARTNOHAND)) {
+    fiber.save_mask(old);
+    if !matches!(result, Err(Interrupted(Restart::IfUnhandled))) {
         restore_saved(fiber);
     }
     result
 }
 
-pub(super) fn take_saved(fiber: &Fiber) -> Option<SignalSet> {
-    fiber.saved_mask.take().map(|mask| mask.get() & ALL)
-}
-
-pub(super) fn restore_saved(fiber: &'static Fiber) {
-    if let Some(mask) = take_saved(fiber) {
+pub(super) fn restore_saved(fiber: Current) {
+    if let Some(mask) = fiber.take_saved_mask() {
         set_for_handler(fiber, mask);
-        if fiber.carrier().real_mask.load(Relaxed) != real(fiber) {
-            fiber.demand(attention::RECORDED);
+        if fiber.carrier().real_mask() != Some(real(fiber)) {
+            fiber.demand(Attention::RECORDED);
         }
     }
 }

@@ -7,32 +7,32 @@
 
 pub mod actions;
 pub mod alt_stack;
-pub mod binding;
 mod delivery;
 pub mod mask;
 pub mod process;
+mod state;
 mod trampoline;
 
 pub use delivery::{Due, is_handler_due, next_due};
 
-use crate::arch::signal_frame::{self, SignalInfo};
-use crate::fiber::{Fiber, Flag, attention};
+use crate::arch::signal_frame::SignalInfo;
+use crate::fiber::{Attention, Current, Fiber};
 use crate::scheduler::{self, Carrier};
-use crate::sync::{Alone, SeqCst};
 use crate::sys::Result;
 use crate::sys::signals::{self, bit};
 
+pub use process::after_fork;
+
 /// Takes over the signal state of the calling thread, which becomes `main`.
-pub fn take_over(main: &'static Fiber) -> Result<()> {
-    signal_frame::set_return(trampoline::handler_returned);
-    main.alt_stack.set(alt_stack::normalised(Carrier::adopt_caller(main)?));
+pub fn take_over(main: Current) -> Result<()> {
+    main.set_alt_stack(alt_stack::normalised(Carrier::adopt_caller(*main)?));
     actions::take_over();
     Ok(())
 }
 
 /// Sends a signal to a shared fiber, which cannot end or be bound meanwhile.
-pub fn send(target: &'static Fiber, info: SignalInfo, sender: &Fiber) -> Result<()> {
-    let is_blocked = || target.signal_mask.load(SeqCst) & bit(info.signal) != 0;
+pub fn send(target: &'static Fiber, info: SignalInfo, sender: Current) -> Result<()> {
+    let is_blocked = || target.signal_mask() & bit(info.signal) != 0;
     if !is_blocked() && actions::get(info.signal).ignores(info.signal) {
         return Ok(());
     }
@@ -40,24 +40,19 @@ pub fn send(target: &'static Fiber, info: SignalInfo, sender: &Fiber) -> Result<
     // Pairs with `mask::changed`, which stores the mask and then looks at the queue.
     match is_blocked() {
         true => {}
-        false if core::ptr::eq(target, sender) => target.demand(attention::SIGNAL),
-        false => scheduler::interrupt(target, attention::SIGNAL),
+        false if sender.is(target) => target.demand(Attention::SIGNAL),
+        false => scheduler::interrupt(target, Attention::SIGNAL),
     }
     Ok(())
 }
 
 /// Takes what a failed write left pending on a shared carrier.
 #[cold]
-pub fn collect_write_signals(fiber: &'static Fiber) {
-    if !fiber.is(Flag::Bound)
+pub fn collect_write_signals(fiber: Current) {
+    if !fiber.is_bound()
         && let Some(info) = signals::dequeue(bit(libc::SIGPIPE) | bit(libc::SIGXFSZ))
     {
         fiber.pending.lock().accept(info);
-        fiber.demand(attention::SIGNAL);
+        fiber.demand(Attention::SIGNAL);
     }
-}
-
-pub fn after_fork(alone: &Alone, survivor: &Fiber) {
-    survivor.pending.after_fork(alone);
-    process::after_fork(alone);
 }

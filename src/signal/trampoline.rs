@@ -3,13 +3,13 @@
 use super::actions::{self, Action};
 use super::delivery::{self, Due};
 use super::{alt_stack, mask, process};
-use crate::arch::signal_frame::{Context, Interrupted, SignalInfo};
+use crate::arch::signal_frame::{Context, HandlerReturn, Origin, SignalFrames, SignalInfo};
 use crate::arch::{gate, interruptible, site, user_access};
-use crate::fiber::{Fiber, Flag, attention};
-use crate::scheduler::{Carrier, Scheduler, credentials, roaming};
-use crate::sync::{Relaxed, SeqCst};
+use crate::fiber::{Attention, Borrowers, Current, Fiber};
+use crate::outcome::Restart;
+use crate::scheduler::{Carrier, Scheduler, credentials, placement};
+use crate::sys;
 use crate::sys::signals::{self, ALL, BAD_ACCESS, FAULTS, bit};
-use crate::sys::{self, Errno};
 
 /// Runs on the carrier's signal stack, with every signal blocked.
 pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut Context) {
@@ -18,7 +18,8 @@ pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut
         return;
     }
     let is_vfork_child = |carrier: &&Carrier| {
-        carrier.fiber().is_some_and(|fiber| fiber.is(Flag::Vforked)) && carrier.tid() != sys::gettid()
+        carrier.fiber().is_some_and(|fiber| fiber.borrowers().contains(Borrowers::VFORK))
+            && carrier.tid() != sys::gettid()
     };
     // SAFETY: the kernel has just described the stack.
     let Some(carrier) =
@@ -26,99 +27,109 @@ pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut
     else {
         return enter_foreign(is_fault, info, context);
     };
-    let is_kick = signals::is_kick(info);
-    // A kick can merge with another signal.
+    // A kick can merge with another signal, so every signal does a kick's work too.
     carrier.allow_kicks();
     credentials::catch_up(carrier);
-    let Some(fiber) = carrier.fiber() else {
-        let main = roaming::awaited_at(carrier);
-        if is_fault {
-            die(None, info, context);
-        } else if is_kick {
-        } else if is_stray(info, main) || main.is_none() {
-            process::STRAYS.put(*info);
-            Scheduler::tickle_first_workers();
-        } else {
-            record(carrier, info, Some(context));
-            roaming::ring(carrier);
-        }
-        return;
-    };
+    match carrier.fiber() {
+        // SAFETY: this kernel thread is running the fiber.
+        Some(fiber) => enter_on_fiber(unsafe { Current::new(fiber) }, is_fault, info, context),
+        None if is_fault => die(None, info, context),
+        None if signals::is_kick(info) => {}
+        None => enter_between_fibers(carrier, info, context),
+    }
+}
 
-    // A kick always restarts a call, so whether the program's signal does is decided later.
+fn enter_between_fibers(carrier: &Carrier, info: &SignalInfo, context: &mut Context) {
+    let main = placement::awaited_at(carrier);
+    if main.is_none() || is_misdirected(info, main) {
+        process::MISDIRECTED.put(*info);
+        Scheduler::tickle_first_workers();
+    } else {
+        record(carrier, info, Some(context));
+        placement::wake_home(carrier);
+    }
+}
+
+fn enter_on_fiber(fiber: Current, is_fault: bool, info: &SignalInfo, context: &mut Context) {
+    let is_kick = signals::is_kick(info);
+    // The kernel restarts any call after a kick, so whether the program's signal does is decided later.
     interruptible::interrupt(
         &mut context.registers,
-        if is_kick { Errno::ERESTARTSYS } else { Errno::ERESTARTNOINTR },
+        if is_kick { Restart::IfAsked } else { Restart::Always },
     );
-    let is_in_runtime =
-        gate::catches(&mut context.registers, is_fault) || fiber.gate.in_runtime.load(Relaxed);
+    let is_in_runtime = gate::catches(&mut context.registers, is_fault) || fiber.is_in_runtime();
     if is_fault {
         // A trap comes after its instruction, and can wait for the way out. A fault would come again,
         // and no handler may run over the runtime's frames, which may hold locks.
-        let can_wait = matches!(signal, libc::SIGSYS | libc::SIGTRAP);
-        let is_blocked = fiber.signal_mask.load(Relaxed) & bit(signal) != 0;
-        if is_blocked
-            || (is_in_runtime && !can_wait)
-            || (!is_in_runtime && !actions::get(signal).has_handler())
-        {
-            return die(Some(fiber), info, context);
+        let can_be_handled = if is_in_runtime {
+            matches!(info.signal, libc::SIGSYS | libc::SIGTRAP)
+        } else {
+            actions::get(info.signal).has_handler()
+        };
+        if !can_be_handled || fiber.signal_mask() & bit(info.signal) != 0 {
+            return die(Some(*fiber), info, context);
         } else if !is_in_runtime {
             take_over(fiber, context);
-            Due { info: *info, action: actions::take(signal) }.deliver(fiber, Interrupted::ByKernel(context));
+            deliver(Due { info: *info, action: actions::take(info.signal) }, fiber, context);
         }
     }
-    let owner = Some(fiber).filter(|fiber| fiber.own_tid() == Some(carrier.tid()));
-    if is_kick {
-    } else if is_stray(info, owner) {
-        process::STRAYS.put(*info);
-        fiber.demand(attention::PROCESS_SIGNAL);
-    } else {
-        record(carrier, info, owner.map(|_| &mut *context));
-        fiber.demand(attention::RECORDED);
+    let owner = Some(*fiber).filter(|fiber| fiber.own_tid() == fiber.running_on());
+    if !is_kick && is_misdirected(info, owner) {
+        process::MISDIRECTED.put(*info);
+        fiber.demand(Attention::PROCESS_SIGNAL);
+    } else if !is_kick {
+        record(fiber.carrier(), info, owner.map(|_| &mut *context));
+        fiber.demand(Attention::RECORDED);
     }
     if !is_in_runtime && fiber.needs_attention() {
         attend(fiber, context);
     }
 }
 
+fn deliver(due: Due, fiber: Current, context: &Context) -> ! {
+    // SAFETY: the kernel interrupted the fiber's program there, and the trampoline's frames own nothing.
+    unsafe { due.deliver(fiber, Origin::ByKernel(context)) }
+}
+
 /// Whether this is a fault signal that was sent to the process, and that the kernel gave to a thread
 /// that should not have it. `owner` is the fiber whose own kernel thread that is.
-fn is_stray(info: &SignalInfo, owner: Option<&Fiber>) -> bool {
+fn is_misdirected(info: &SignalInfo, owner: Option<&Fiber>) -> bool {
     let is_wrong_thread = match owner {
-        Some(owner) => info.code == libc::SI_USER && owner.signal_mask.load(Relaxed) & bit(info.signal) != 0,
+        Some(owner) => info.code == libc::SI_USER && owner.signal_mask() & bit(info.signal) != 0,
         None => info.code <= 0,
     };
     FAULTS & bit(info.signal) != 0 && is_wrong_thread
 }
 
-/// There is room for one signal, so a thread whose mask lets more in has it closed.
+/// There is room for one signal besides the faults. So a thread whose mask lets more in, and which
+/// passes its `context`, has the mask closed.
 fn record(carrier: &Carrier, info: &SignalInfo, context: Option<&mut Context>) {
     carrier.recorded.put(*info);
     if let Some(context) = context {
         context.mask = ALL & !BAD_ACCESS;
-        carrier.real_mask.store(!0, Relaxed);
+        carrier.note_mask(None);
     }
 }
 
-fn take_over(fiber: &Fiber, context: &mut Context) {
-    fiber.gate.in_runtime.store(true, Relaxed);
-    fiber.carrier().real_mask.store(ALL, Relaxed);
+fn take_over(fiber: Current, context: &mut Context) {
+    fiber.set_in_runtime(true);
+    fiber.carrier().note_mask(Some(ALL));
     context.registers.pc = site::from_stub(context.registers.pc);
 }
 
 /// Serves the attention word of a fiber that was running program code.
-fn attend(fiber: &'static Fiber, context: &mut Context) {
+fn attend(fiber: Current, context: &mut Context) {
     take_over(fiber, context);
     loop {
         if delivery::settle(fiber) {
             if let Some(due) = delivery::take_due(fiber) {
-                due.deliver(fiber, Interrupted::ByKernel(context));
+                deliver(due, fiber, context);
             }
-        } else if fiber.gate.attention.load(SeqCst) & (attention::BIND | attention::YIELD) != 0 {
+        } else if fiber.attention().intersects(Attention::RECALL | Attention::YIELD) {
             // It cannot leave this carrier from the carrier's own stack, so it does so in an empty handler.
             extern "C" fn nothing() {}
             let due = Due { info: SignalInfo::new(0, 0, 0, 0), action: Action::calling(nothing) };
-            due.deliver(fiber, Interrupted::ByKernel(context));
+            deliver(due, fiber, context);
         } else if !fiber.needs_attention() {
             return hand_back(fiber, context);
         }
@@ -126,28 +137,30 @@ fn attend(fiber: &'static Fiber, context: &mut Context) {
 }
 
 /// Makes a context fit the carrier that `rt_sigreturn` is about to load it on.
-fn hand_back(fiber: &Fiber, context: &mut Context) {
+fn hand_back(fiber: Current, context: &mut Context) {
     let carrier = fiber.carrier();
     context.registers.pc = site::to_stub(context.registers.pc);
     context.alt_stack = carrier.signal_stack();
     context.mask = mask::real(fiber);
-    carrier.real_mask.store(context.mask, Relaxed);
-    fiber.gate.in_runtime.store(false, Relaxed);
+    carrier.note_mask(Some(context.mask));
+    fiber.set_in_runtime(false);
 }
 
-/// Runs on the fiber's stack when a handler returns, perhaps on another carrier than it began on.
-pub(super) extern "C" fn handler_returned(context: &mut Context) {
-    signals::set_mask(ALL);
-    let Some(fiber) = Fiber::current() else { return };
-    fiber.gate.in_runtime.store(true, Relaxed);
-    // SAFETY: it is the running fiber.
-    unsafe { fiber.with_room(|| mask::set_for_handler(fiber, context.mask)) };
-    // The kernel, too, ignores a stack that it cannot put back.
-    let _ = alt_stack::set(fiber, context.registers.sp, context.alt_stack);
-    hand_back(fiber, context);
-    if fiber.gate.attention.load(SeqCst) != 0 {
-        // Arrives once the context is loaded, so the next frame reuses this one's room.
-        signals::kick(fiber.carrier().tid());
+impl HandlerReturn for SignalFrames {
+    /// Runs on the fiber's stack, perhaps on another carrier than the handler began on.
+    extern "C" fn handler_returned(context: &mut Context) {
+        signals::set_mask(ALL);
+        // SAFETY: it is the caller's fiber.
+        let Some(fiber) = Fiber::of_caller().map(|fiber| unsafe { Current::new(fiber) }) else { return };
+        fiber.set_in_runtime(true);
+        fiber.with_room(|| mask::set_for_handler(fiber, context.mask));
+        // The kernel, too, ignores a stack that it cannot put back.
+        let _ = alt_stack::set(fiber, context.registers.sp, context.alt_stack);
+        hand_back(fiber, context);
+        if fiber.needs_attention() {
+            // Arrives once the context is loaded, so the next frame reuses this one's room.
+            signals::kick(fiber.carrier().tid());
+        }
     }
 }
 

@@ -82,7 +82,7 @@ pub fn from_timespec(time: Timespec) -> u64 {
 /// Reads and checks a `timespec` of the program's, which may be null.
 pub fn read_timespec(address: usize) -> Result<Option<u64>> {
     match user::read_optional::<Timespec>(address)? {
-        Some(time) if time.tv_sec < 0 || time.tv_nsec as u64 >= SECOND => Err(Errno::EINVAL),
+        Some(time) if time.tv_sec < 0 || time.tv_nsec as u64 >= SECOND => Err(Errno::INVAL),
         time => Ok(time.map(from_timespec)),
     }
 }

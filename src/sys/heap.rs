@@ -7,21 +7,20 @@ use core::ptr::null_mut;
 use dlmalloc::Dlmalloc;
 
 use super::memory;
-use crate::arch::PAGE;
-use crate::sync::Mutex;
+use crate::arch::{PAGE, PageAligned};
+use crate::sync::{GlobalLock, Rank};
 
 const RESERVE_SIZE: usize = 1 << 20;
 const PREFAULTED: usize = 64 << 10;
 const FROM_RESERVE: u32 = 2;
 
 /// Lets existing threads go on waiting and waking after the program has used up its address space.
-#[repr(align(4096))]
-struct Reserve(UnsafeCell<[u8; RESERVE_SIZE]>);
+struct Reserve(UnsafeCell<PageAligned<[u8; RESERVE_SIZE]>>);
 
 // SAFETY: handed out in disjoint pieces, under the heap's lock.
 unsafe impl Sync for Reserve {}
 
-static RESERVE: Reserve = Reserve(UnsafeCell::new([0; RESERVE_SIZE]));
+static RESERVE: Reserve = Reserve(UnsafeCell::new(PageAligned([0; RESERVE_SIZE])));
 
 struct Pages {
     reserve_used: Cell<usize>,
@@ -71,8 +70,8 @@ unsafe impl dlmalloc::Allocator for Pages {
     }
 }
 
-static HEAP: Mutex<Dlmalloc<Pages>> =
-    Mutex::new(Dlmalloc::new_with_allocator(Pages { reserve_used: Cell::new(0) }));
+static HEAP: GlobalLock<{ Rank::Heap as usize }, Dlmalloc<Pages>> =
+    GlobalLock::new(Dlmalloc::new_with_allocator(Pages { reserve_used: Cell::new(0) }));
 
 /// The global allocator of the library. Once the gate is open, only runtime code may allocate.
 pub struct Heap;
@@ -99,9 +98,4 @@ unsafe impl GlobalAlloc for Heap {
 pub fn trim() {
     // SAFETY: releases only what is free.
     unsafe { HEAP.lock().trim(256 << 10) };
-}
-
-/// Keeps the heap consistent for as long as the result lives, as `fork` needs.
-pub fn freeze() -> impl Sized {
-    HEAP.lock()
 }

@@ -9,16 +9,16 @@ pub mod memory;
 pub mod own_fd;
 pub mod signals;
 pub mod table;
-pub mod user;
+pub(crate) mod user;
 
 pub use raw_syscalls::Sysno;
 
-pub use crate::arch::errno::Errno;
+pub use crate::outcome::Errno;
 
 /// Makes a system call of the runtime's own.
 macro_rules! syscall {
     ($($argument:expr),+ $(,)?) => {
-        raw_syscalls::syscall!($($argument),+).map_err(|error| $crate::sys::Errno::new(error.into_raw()))
+        $crate::outcome::from_register(raw_syscalls::raw_syscall!($($argument),+))
     };
 }
 pub(crate) use syscall;
@@ -30,15 +30,24 @@ use crate::sync::AtomicU32;
 
 pub type Result<T> = core::result::Result<T, Errno>;
 
-pub fn errno(error: rustix::io::Errno) -> Errno {
-    Errno::new(error.raw_os_error())
+/// # Safety
+/// As for the call itself.
+#[inline]
+pub unsafe fn perform((call, [a, b, c, d, e, f]): crate::arch::calls::Request) -> Result<usize> {
+    // SAFETY: by the caller's promise.
+    unsafe { syscall!(call, a, b, c, d, e, f) }
+}
+
+/// What `strerror` would say.
+pub fn describe(error: Errno) -> &'static str {
+    raw_syscalls::Errno::new(error.raw_os_error()).description().unwrap_or("unknown error")
 }
 
 /// Names one of the program's descriptors for a single call.
 #[inline]
-pub fn borrow(fd: i32) -> Result<BorrowedFd<'static>> {
+pub(crate) fn borrow(fd: i32) -> Result<BorrowedFd<'static>> {
     // SAFETY: a closed descriptor only gives EBADF, and we never close through a borrowed one.
-    (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) }).ok_or(Errno::EBADF)
+    (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) }).ok_or(Errno::BADF)
 }
 
 pub fn gettid() -> i32 {
@@ -55,7 +64,7 @@ pub fn has_one_thread() -> bool {
     match rustix::fs::stat(c"/proc/self/task") {
         Ok(tasks) => tasks.st_nlink == LINKS_OF_ONE_THREAD,
         // SAFETY: with one thread this does nothing, and with more it fails.
-        Err(_) => (unsafe { syscall!(Sysno::unshare, libc::CLONE_THREAD) }) != Err(Errno::EINVAL),
+        Err(_) => (unsafe { syscall!(Sysno::unshare, libc::CLONE_THREAD) }) != Err(Errno::INVAL),
     }
 }
 
@@ -63,12 +72,32 @@ pub fn has_one_thread() -> bool {
 /// Returns false if the time ran out.
 pub fn sleep_on(word: &AtomicU32, value: u32, nanoseconds: Option<u64>) -> bool {
     let timeout = nanoseconds.map(clock::to_timespec);
-    futex::wait(word, futex::Flags::PRIVATE, value, timeout.as_ref()) != Err(rustix::io::Errno::TIMEDOUT)
+    futex::wait(word, futex::Flags::PRIVATE, value, timeout.as_ref()) != Err(Errno::TIMEDOUT)
 }
 
 pub fn wake_sleeper(word: &AtomicU32) {
     // Fails only if the sleeper has gone and unmapped the word.
     let _ = futex::wake(word, futex::Flags::PRIVATE, 1);
+}
+
+/// As `sleep_on`, until a deadline. It does not begin, and a signal ends it, once `attention` is not zero.
+pub fn sleep_unless_set(
+    word: &AtomicU32,
+    value: u32,
+    deadline: Option<clock::Deadline>,
+    attention: &AtomicU32,
+) {
+    let is_realtime = deadline.is_some_and(|deadline| deadline.clock == clock::Clock::Realtime);
+    let operation = libc::FUTEX_WAIT_BITSET
+        | libc::FUTEX_PRIVATE_FLAG
+        | if is_realtime { libc::FUTEX_CLOCK_REALTIME } else { 0 };
+    let time = deadline.map(|deadline| clock::to_timespec(deadline.at));
+    let time = time.as_ref().map_or(core::ptr::null(), core::ptr::from_ref);
+    let arguments =
+        [word.as_ptr() as usize, operation as usize, value as usize, time as usize, 0, u32::MAX as usize];
+    // SAFETY: the word and the time outlive the call. The caller finds out why it ended.
+    let _ =
+        unsafe { crate::arch::interruptible::syscall(Sysno::futex.id() as usize, &arguments, attention, !0) };
 }
 
 /// Whether a kernel thread is in `sleep_on` for this word. One that a signal has woken counts until it runs.

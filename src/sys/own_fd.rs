@@ -9,20 +9,23 @@ use rustix::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::{Errno, Result, await_briefly, borrow, errno};
-use crate::sync::{AcqRel, Acquire, Alone, AtomicI32, AtomicU32, AtomicU64, Mutex, Relaxed, Release};
+use super::{Errno, Result, await_briefly, borrow};
+use crate::sync::{
+    AcqRel, Acquire, AtomicI32, AtomicU32, AtomicU64, ForkChild, GlobalLock, Rank, Relaxed, Release,
+};
 
 /// The kernel's table, and so the cost of `fork`, grows with the highest open number.
 const HIGHEST_WANTED: u64 = 1 << 15;
 
-/// Every hidden number, with its owner unless a blocked call holds it.
-static HIDDEN: Mutex<BTreeMap<i32, Option<&'static OwnFd>>> = Mutex::new(BTreeMap::new());
+/// Every hidden number. One with no `OwnFd` is the duplicate that a blocked call got when its descriptor was closed.
+static HIDDEN: GlobalLock<{ Rank::HiddenDescriptors as usize }, BTreeMap<i32, Option<&'static OwnFd>>> =
+    GlobalLock::new(BTreeMap::new());
 /// Bounds on the keys of `HIDDEN`, so that most numbers need no lock.
 static LOWEST: AtomicI32 = AtomicI32::new(i32::MAX);
 static HIGHEST: AtomicI32 = AtomicI32::new(-1);
 
 /// Held while the runtime takes a number or moves one.
-static NUMBERING: Mutex<()> = Mutex::new(());
+static NUMBERING: GlobalLock<{ Rank::DescriptorNumbering as usize }, ()> = GlobalLock::new(());
 /// The program's calls that are replacing or closing numbers which it may not have open.
 static REPLACEMENTS: AtomicU32 = AtomicU32::new(0);
 
@@ -84,8 +87,8 @@ fn duplicate(fd: BorrowedFd, owner: Option<&'static OwnFd>) -> Result<i32> {
     let number = loop {
         match rustix::io::fcntl_dupfd_cloexec(fd, (top - depth).max(3)) {
             Ok(duplicate) => break duplicate.into_raw_fd(),
-            Err(rustix::io::Errno::MFILE) if depth < top => depth *= 2,
-            Err(error) => return Err(errno(error)),
+            Err(Errno::MFILE) if depth < top => depth *= 2,
+            Err(error) => return Err(error),
         }
     };
     hidden.insert(number, owner);
@@ -134,15 +137,11 @@ pub fn above_the_limit<R>(open: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Keeps the set of hidden numbers as it is for as long as the result lives, as `fork` needs.
-pub fn freeze() -> impl Sized {
-    HIDDEN.lock()
-}
-
-pub fn after_fork(alone: &Alone) {
-    NUMBERING.reset(alone, ());
+pub fn after_fork(_: &ForkChild) {
     REPLACEMENTS.store(0, Relaxed);
-    hidden_between(0, i32::MAX).into_iter().for_each(close);
+    for fd in hidden_between(0, i32::MAX) {
+        close(fd);
+    }
 }
 
 /// A hidden descriptor that moves when the program wants its number.
@@ -151,28 +150,28 @@ pub struct OwnFd {
     /// The number in the high half, 0 when closed, and the calls that are using it in the low half.
     state: AtomicU64,
     /// The calls that are still using the number from before a move.
-    stragglers: AtomicU32,
+    old_users: AtomicU32,
 }
 
 impl OwnFd {
-    pub fn open(&'static self, open: impl FnOnce() -> rustix::io::Result<OwnedFd>) -> Result<()> {
+    pub fn open(&'static self, open: impl FnOnce() -> Result<OwnedFd>) -> Result<()> {
         exclusively(|| {
-            self.replace(duplicate(open().map_err(errno)?.as_fd(), Some(self))?, || ());
+            self.replace(duplicate(open()?.as_fd(), Some(self))?, || ());
             Ok(())
         })
     }
 
     /// Calls `work` with the number, which stays ours until it returns.
     #[inline]
-    pub fn with<R>(&self, work: impl FnOnce(BorrowedFd) -> rustix::io::Result<R>) -> Result<R> {
+    pub fn with<R>(&self, work: impl FnOnce(BorrowedFd) -> Result<R>) -> Result<R> {
         let number = self.state.fetch_add(1, Acquire) >> 32;
         let result = match number {
-            0 => Err(Errno::EBADF),
-            _ => borrow(number as i32).and_then(|fd| work(fd).map_err(errno)),
+            0 => Err(Errno::BADF),
+            _ => borrow(number as i32).and_then(|fd| work(fd)),
         };
         let leave = |state| (state >> 32 == number && state as u32 > 0).then(|| state - 1);
         if self.state.fetch_update(Release, Relaxed, leave).is_err() {
-            self.stragglers.fetch_sub(1, Release);
+            self.old_users.fetch_sub(1, Release);
         }
         result
     }
@@ -180,9 +179,9 @@ impl OwnFd {
     /// Changes the number, and waits until nobody uses the old one. `hurry` ends a use that blocks.
     fn replace(&self, number: i32, hurry: impl Fn()) -> i32 {
         let old = self.state.swap((number as u64) << 32, AcqRel);
-        self.stragglers.fetch_add(old as u32, AcqRel);
+        self.old_users.fetch_add(old as u32, AcqRel);
         await_briefly(u64::MAX, || {
-            let is_free = self.stragglers.load(Acquire) == 0;
+            let is_free = self.old_users.load(Acquire) == 0;
             if !is_free {
                 hurry();
             }

@@ -46,7 +46,7 @@ static HAS_KICK_BEEN_REFUSED: AtomicBool = AtomicBool::new(false);
 
 /// Makes a kernel thread of this process enter the signal trampoline, unless it has gone.
 pub fn kick(tid: i32) {
-    if send(tid, &SignalInfo::new(KICK, KICK_CODE, 0, 0)) == Err(Errno::EAGAIN) {
+    if send(tid, &SignalInfo::new(KICK, KICK_CODE, 0, 0)) == Err(Errno::AGAIN) {
         // The user's signal queue is full. A standard signal is never refused, but then comes with no details.
         HAS_KICK_BEEN_REFUSED.store(true, SeqCst);
         let _ = send(tid, &SignalInfo::new(SIGBUS, KICK_CODE, 0, 0));
@@ -65,7 +65,7 @@ pub fn is_kick(info: &SignalInfo) -> bool {
 /// Whether this process has such a kernel thread.
 pub fn exists(tid: i32) -> bool {
     // SAFETY: signal 0 is not sent.
-    unsafe { syscall!(Sysno::tgkill, getpid(), tid, 0) != Err(Errno::ESRCH) }
+    unsafe { syscall!(Sysno::tgkill, getpid(), tid, 0) != Err(Errno::SRCH) }
 }
 
 /// Only the thread itself may be sent a code that claims to come from the kernel or from `kill`.

@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use super::memory;
-use crate::sync::{AcqRel, Acquire, Alone, AtomicUsize, Relaxed};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, ForkChild, Relaxed};
 
 /// A type for which all zeros is a value.
 ///
@@ -21,7 +21,7 @@ pub struct Table<T> {
     entries: PhantomData<T>,
 }
 
-impl<T: Zeroable> Table<T> {
+impl<T: Zeroable + Sync> Table<T> {
     pub const fn empty() -> Self {
         Self { segments: [const { AtomicUsize::new(0) }; SEGMENTS], entries: PhantomData }
     }
@@ -70,7 +70,7 @@ impl<T: Zeroable> Table<T> {
             .filter_map(|index| Some((index, self.get(index)?)))
     }
 
-    pub fn clear(&self, _: &Alone) {
+    pub fn clear(&self, _: &ForkChild) {
         for (segment, slot) in self.segments.iter().enumerate() {
             if let base @ 1.. = slot.swap(0, Relaxed) {
                 // SAFETY: the threads that held entries are gone.

@@ -1,4 +1,6 @@
 //! The program's memory, reached as the kernel reaches it: a bad pointer gives `EFAULT`.
+//!
+//! An address must be one that the program gave. Its memory lies outside Rust's rules, as a file's does.
 
 use core::mem::MaybeUninit;
 
@@ -28,7 +30,7 @@ unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
 #[inline]
 fn copy(to: usize, from: usize, length: usize) -> Result<()> {
     // SAFETY: one side is ours and of this length; the program vouched for the other, or it faults.
-    unsafe { user_access::copy(to, from, length) }.then_some(()).ok_or(Errno::EFAULT)
+    unsafe { user_access::copy(to, from, length) }.then_some(()).ok_or(Errno::FAULT)
 }
 
 #[inline]
@@ -86,7 +88,7 @@ pub fn update(address: usize, change: impl Fn(u32) -> u32) -> Result<u32> {
         let expected = seen;
         // SAFETY: the program asked for this word to be changed; a bad address faults and is caught.
         if !unsafe { user_access::compare_exchange(address, &mut seen, change(expected)) } {
-            return Err(Errno::EFAULT);
+            return Err(Errno::FAULT);
         }
         if seen == expected {
             return Ok(seen);

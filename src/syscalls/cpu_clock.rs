@@ -6,17 +6,19 @@ use rustix::time::Timespec;
 
 use super::Call;
 use crate::fiber::{Fiber, registry};
-use crate::scheduler;
-use crate::signal::binding;
-use crate::sync::{Mutex, Relaxed};
+use crate::outcome::{Error, Outcome};
+use crate::scheduler::{self, placement};
+
+use crate::sync::{GlobalLock, Rank};
 use crate::sys::clock::{self, MICROSECOND};
-use crate::sys::{Errno, Result, Sysno, user};
+use crate::sys::{Errno, Sysno, user};
 
 const PER_THREAD: i32 = 4;
 const KIND: i32 = 3;
 
 /// The thread whose CPU time each timer counts. An absolute time must be moved to its kernel thread's clock.
-static CPU_TIMERS: Mutex<BTreeMap<i32, i32>> = Mutex::new(BTreeMap::new());
+static CPU_TIMERS: GlobalLock<{ Rank::CpuTimers as usize }, BTreeMap<i32, i32>> =
+    GlobalLock::new(BTreeMap::new());
 
 /// The id of the thread whose CPU clock this is.
 fn owner(clock: i32, caller: &Fiber) -> Option<i32> {
@@ -30,12 +32,10 @@ fn owner(clock: i32, caller: &Fiber) -> Option<i32> {
 }
 
 fn cpu_time(id: i32) -> Option<u64> {
-    registry::with(id, |fiber| {
-        fiber.cpu.read(Some(fiber.gate.running_on.load(Relaxed)).filter(|&tid| tid != 0))
-    })
+    registry::with(id, |fiber| fiber.cpu.read(fiber.running_on()))
 }
 
-pub fn read(call: &mut Call) -> Result<usize> {
+pub fn read(call: &mut Call) -> Outcome {
     if call.is(Sysno::getrusage) {
         let result = call.forward()?;
         if call.int(0) == libc::RUSAGE_THREAD
@@ -47,20 +47,23 @@ pub fn read(call: &mut Call) -> Result<usize> {
         }
         return Ok(result);
     }
-    match owner(call.int(0), call.fiber).and_then(cpu_time) {
+    match owner(call.int(0), &call.fiber).and_then(cpu_time) {
         Some(_) if call.is(Sysno::clock_getres) => {
             call.forward_with(0, libc::CLOCK_THREAD_CPUTIME_ID as usize)
         }
-        Some(time) => user::write(call.arguments[1], &clock::to_timespec(time)).map(|()| 0),
+        Some(time) => {
+            user::write(call.arguments[1], &clock::to_timespec(time))?;
+            Ok(0)
+        }
         None => call.forward(),
     }
 }
 
 /// Binds the thread that a clock belongs to, and returns its id and its kernel thread's clock.
-fn real_clock(call: &Call) -> Result<(Option<i32>, usize)> {
+fn real_clock(call: &Call) -> Outcome<(Option<i32>, usize)> {
     let clock = call.int(0);
-    let Some(id) = owner(clock, call.fiber) else { return Ok((None, call.arguments[0])) };
-    let tid = binding::pin_other(call.fiber, id, call.name(), |_| ())?;
+    let Some(id) = owner(clock, &call.fiber) else { return Ok((None, call.arguments[0])) };
+    let tid = placement::pin_thread(call.fiber, id, call.name(), false)?;
     Ok((Some(id), if clock < 0 { !tid << 3 | clock & 7 } else { clock } as usize))
 }
 
@@ -69,9 +72,9 @@ fn make_relative(time: &mut Timespec, id: i32) {
     *time = clock::to_timespec(clock::from_timespec(*time).saturating_sub(cpu_time(id).unwrap_or(0)).max(1));
 }
 
-pub fn sleep(call: &mut Call) -> Result<usize> {
-    if owner(call.int(0), call.fiber) == Some(call.fiber.id()) {
-        return Err(Errno::EINVAL);
+pub fn sleep(call: &mut Call) -> Outcome {
+    if owner(call.int(0), &call.fiber) == Some(call.fiber.id()) {
+        return Err(Error(Errno::INVAL));
     }
     let (id, clock) = real_clock(call)?;
     scheduler::give_worker_away(call.fiber);
@@ -85,7 +88,7 @@ pub fn sleep(call: &mut Call) -> Result<usize> {
     }
 }
 
-pub fn timer(call: &mut Call) -> Result<usize> {
+pub fn timer(call: &mut Call) -> Outcome {
     if call.is(Sysno::timer_create) {
         return create_timer(call);
     }
@@ -110,13 +113,13 @@ pub fn timer(call: &mut Call) -> Result<usize> {
     }
 }
 
-fn create_timer(call: &Call) -> Result<usize> {
+fn create_timer(call: &Call) -> Outcome {
     const NOTIFY: usize = 3;
     const THREAD: usize = 4;
     let (counted, clock) = real_clock(call)?;
     let mut event = user::read_optional::<[i32; 16]>(call.arguments[1])?;
     if let Some(event) = event.as_mut().filter(|event| event[NOTIFY] & libc::SIGEV_THREAD_ID != 0) {
-        event[THREAD] = binding::pin_other(call.fiber, event[THREAD], Sysno::timer_create, |_| ())?;
+        event[THREAD] = placement::pin_thread(call.fiber, event[THREAD], Sysno::timer_create, false)?;
     }
     let event_at = event.as_ref().map_or(0, |event| event.as_ptr() as usize);
     let result = call.forward_as(call.number, [clock, event_at, call.arguments[2], 0, 0, 0])?;
@@ -126,6 +129,7 @@ fn create_timer(call: &Call) -> Result<usize> {
     Ok(result)
 }
 
-pub fn after_fork(alone: &crate::sync::Alone) {
-    CPU_TIMERS.reset(alone, BTreeMap::new());
+/// The child of a `fork` has no timers.
+pub fn forget_timers() {
+    CPU_TIMERS.lock().clear();
 }

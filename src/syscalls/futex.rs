@@ -7,64 +7,57 @@ use libc::{
 };
 
 use super::Call;
-use crate::fiber::{Fiber, registry};
+use crate::fiber::registry;
 use crate::futex::{self, ANY_BIT};
-use crate::io::CANNOT_PARK;
-use crate::scheduler;
-use crate::signal::binding;
+use crate::outcome::{CannotPark, Error, Outcome};
+use crate::scheduler::{self, placement};
 use crate::sync::{AtomicBool, Relaxed};
 use crate::sys::clock::{self, Clock, Deadline};
-use crate::sys::{Errno, Result, Sysno, user};
+use crate::sys::{Errno, Sysno, user};
 use crate::thread::{self, join};
 
 /// A kernel thread that is no fiber has waited for one of glibc's locks.
 static HAS_FOREIGN_WAITERS: AtomicBool = AtomicBool::new(false);
 
-/// What glibc's locks and joins usually ask for, which needs few checks.
 #[inline(always)]
-pub fn lock_operation(
-    fiber: &'static Fiber,
-    [address, operation, value, time_at, _, bits]: [usize; 6],
-) -> Option<Result<usize>> {
+fn holds_for_join(address: usize, expected: usize) -> Outcome<()> {
+    // Asked first: a fiber clears its word before it stops being joinable.
+    let is_ours = join::is_in_table(address);
+    holds(address, expected).and(if is_ours { Ok(()) } else { Err(CannotPark) })
+}
+
+#[inline(always)]
+fn holds(address: usize, expected: usize) -> Outcome<()> {
+    if user::read::<u32>(address)? == expected as u32 { Ok(()) } else { Err(Error(Errno::AGAIN)) }
+}
+
+/// Takes the forms that glibc's locks and joins use apart from the rest, so that they need few checks.
+#[inline(always)]
+pub fn futex(call: &mut Call) -> Outcome {
     const WAKE: i32 = FUTEX_WAKE | FUTEX_PRIVATE_FLAG;
     const WAIT: i32 = FUTEX_WAIT | FUTEX_PRIVATE_FLAG;
-    const WAIT_FOR_ANY: i32 = FUTEX_WAIT_BITSET | FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME;
     const JOIN: i32 = FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME;
+    const WAIT_FOR_ANY: i32 = JOIN | FUTEX_PRIVATE_FLAG;
+    let [address, operation, count, time_at, _, bits] = call.arguments;
     match operation as i32 {
-        _ if !address.is_multiple_of(4) => None,
-        WAKE if value == 1 && !HAS_FOREIGN_WAITERS.load(Relaxed) => {
-            let Some(waiter) = futex::take_one(address, ANY_BIT) else { return Some(Ok(0)) };
-            scheduler::wake(waiter, Some(fiber));
-            Some(Ok(1))
+        _ if !address.is_multiple_of(4) => any_operation(call),
+        WAKE if count == 1 && !may_have_kernel_waiters(call) => {
+            let Some(waiter) = futex::take_one(address, ANY_BIT) else { return Ok(0) };
+            scheduler::wake(waiter, Some(call.fiber));
+            Ok(1)
         }
-        operation @ (WAIT | WAIT_FOR_ANY)
+        operation @ (WAIT | WAIT_FOR_ANY | JOIN)
             if time_at == 0 && (operation == WAIT || bits as u32 == ANY_BIT) =>
         {
-            Some(futex::wait(fiber, address, ANY_BIT, None, || holds(address, value)).map(|()| 0))
+            wait(call, operation != JOIN, ANY_BIT, None)
         }
-        JOIN if time_at == 0 && bits as u32 == ANY_BIT && join::is_in_table(address) => {
-            let result =
-                futex::wait(fiber, join::key(address), ANY_BIT, None, || holds_for_join(address, value));
-            (result != Err(CANNOT_PARK)).then(|| result.map(|()| 0))
-        }
-        _ => None,
+        _ => any_operation(call),
     }
 }
 
-#[inline(always)]
-fn holds_for_join(address: usize, expected: usize) -> Result<()> {
-    // Asked first: a fiber clears its word before it stops being joinable.
-    let is_ours = join::is_in_table(address);
-    holds(address, expected).and(if is_ours { Ok(()) } else { Err(CANNOT_PARK) })
-}
-
-#[inline(always)]
-fn holds(address: usize, expected: usize) -> Result<()> {
-    if user::read::<u32>(address)? == expected as u32 { Ok(()) } else { Err(Errno::EAGAIN) }
-}
-
-pub fn futex(call: &mut Call) -> Result<usize> {
-    let [address, operation, value, _, other, value3] = call.arguments;
+#[inline(never)]
+fn any_operation(call: &mut Call) -> Outcome {
+    let [address, operation, value, time_at, other, value3] = call.arguments;
     let operation = operation as i32;
     let command = operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
     let is_private = operation & FUTEX_PRIVATE_FLAG != 0;
@@ -76,7 +69,18 @@ pub fn futex(call: &mut Call) -> Result<usize> {
         FUTEX_LOCK_PI | FUTEX_LOCK_PI2 | FUTEX_TRYLOCK_PI => lock_inheriting(call),
         FUTEX_WAIT_REQUEUE_PI | FUTEX_CMP_REQUEUE_PI => call.pinned(),
         _ if !is_valid => call.forward(),
-        FUTEX_WAIT | FUTEX_WAIT_BITSET => wait(call, is_private, command == FUTEX_WAIT_BITSET, bits),
+        FUTEX_WAIT | FUTEX_WAIT_BITSET => {
+            let clock =
+                if operation & FUTEX_CLOCK_REALTIME == 0 { Clock::Monotonic } else { Clock::Realtime };
+            let deadline = |time| {
+                if command == FUTEX_WAIT {
+                    Deadline::for_timeout(time)
+                } else {
+                    Deadline::for_time(clock, time)
+                }
+            };
+            wait(call, is_private, bits, clock::read_timespec(time_at)?.map(deadline))
+        }
         FUTEX_WAKE | FUTEX_WAKE_BITSET if !is_private => wake_shared(call, address, value, bits),
         _ if !is_private => call.forward(),
         FUTEX_WAKE | FUTEX_WAKE_BITSET => wake(call, address, value, bits),
@@ -88,30 +92,27 @@ pub fn futex(call: &mut Call) -> Result<usize> {
     }
 }
 
-#[inline]
-fn wait(call: &Call, is_private: bool, is_absolute: bool, bits: u32) -> Result<usize> {
-    let [address, operation, expected, time_at, ..] = call.arguments;
-    let clock = if operation as i32 & FUTEX_CLOCK_REALTIME == 0 { Clock::Monotonic } else { Clock::Realtime };
-    let deadline = clock::read_timespec(time_at)?
-        .map(|time| if is_absolute { Deadline::for_time(clock, time) } else { Deadline::for_timeout(time) });
-    if is_private || join::is_in_table(address) {
+#[inline(always)]
+fn wait(call: &mut Call, is_private: bool, bits: u32, deadline: Option<Deadline>) -> Outcome {
+    let [address, _, expected, ..] = call.arguments;
+    if call.is_bound() && (is_private || join::is_in_table(address)) {
         thread::consider_roaming(call.fiber);
     }
     let key = if is_private { address } else { join::key(address) };
     let check = || if is_private { holds(address, expected) } else { holds_for_join(address, expected) };
     match futex::wait(call.fiber, key, bits, deadline, check) {
-        Err(CANNOT_PARK) => wait_in_kernel(call),
+        Err(CannotPark) => call.slowly(wait_in_kernel),
         result => result.map(|()| 0),
     }
 }
 
-/// For a wait that only the kernel can do.
-pub fn wait_in_kernel(call: &Call) -> Result<usize> {
-    join::waiting_in_kernel(|| call.slow())
+/// For a wait that only the kernel can do. The fiber has given its worker away.
+pub fn wait_in_kernel(call: &mut Call) -> Outcome {
+    join::waiting_in_kernel(|| call.forward())
 }
 
 /// Only joiners wait in the table for a shared futex.
-fn wake_shared(call: &Call, address: usize, count: usize, bits: u32) -> Result<usize> {
+fn wake_shared(call: &Call, address: usize, count: usize, bits: u32) -> Outcome {
     let woken = futex::take(join::key(address), wake_count(count), bits);
     scheduler::wake_all(&woken, Some(call.fiber));
     match wake_count(count) - woken.len() {
@@ -134,7 +135,7 @@ fn wake_count(count: usize) -> usize {
 }
 
 #[inline]
-fn wake(call: &Call, address: usize, count: usize, bits: u32) -> Result<usize> {
+fn wake(call: &Call, address: usize, count: usize, bits: u32) -> Outcome {
     let count = wake_count(count);
     let woken = futex::take(address, count, bits);
     scheduler::wake_all(&woken, Some(call.fiber));
@@ -147,9 +148,9 @@ fn wake(call: &Call, address: usize, count: usize, bits: u32) -> Result<usize> {
 }
 
 /// The counts are the third and fourth arguments of both calls that requeue.
-fn requeue(call: &Call, from: usize, to: usize, expected: Option<usize>) -> Result<usize> {
+fn requeue(call: &Call, from: usize, to: usize, expected: Option<usize>) -> Outcome {
     let (Ok(wakes), Ok(moves)) = (usize::try_from(call.int(2)), usize::try_from(call.int(3))) else {
-        return Err(Errno::EINVAL);
+        return Err(Error(Errno::INVAL));
     };
     let check = || expected.map_or(Ok(()), |expected| holds(from, expected));
     let (woken, moved) = futex::requeue(from, to, wakes, moves, check)?;
@@ -160,7 +161,7 @@ fn requeue(call: &Call, from: usize, to: usize, expected: Option<usize>) -> Resu
         + call.at_once(Sysno::futex, [from, operation, wakes - woken.len(), moves - moved, to, 0])?)
 }
 
-fn wake_op(call: &Call) -> Result<usize> {
+fn wake_op(call: &Call) -> Outcome {
     let [first, _, first_count, second_count, second, encoded] = call.arguments;
     let encoded = encoded as u32;
     let twelve_bits = |shift: u32| (encoded << (20 - shift)) as i32 >> 20;
@@ -171,7 +172,7 @@ fn wake_op(call: &Call) -> Result<usize> {
         libc::FUTEX_OP_OR => |old, operand| old | operand,
         libc::FUTEX_OP_ANDN => |old, operand| old & !operand,
         libc::FUTEX_OP_XOR => |old, operand| old ^ operand,
-        _ => return Err(Errno::ENOSYS),
+        _ => return Err(Error(Errno::NOSYS)),
     };
     let order = (user::update(second, |old| change(old, operand))? as i32).cmp(&twelve_bits(0));
     let wakes_second = match (encoded >> 24 & 15) as i32 {
@@ -181,18 +182,18 @@ fn wake_op(call: &Call) -> Result<usize> {
         libc::FUTEX_OP_CMP_LE => order.is_le(),
         libc::FUTEX_OP_CMP_GT => order.is_gt(),
         libc::FUTEX_OP_CMP_GE => order.is_ge(),
-        _ => return Err(Errno::ENOSYS),
+        _ => return Err(Error(Errno::NOSYS)),
     };
     Ok(wake(call, first, first_count, ANY_BIT)?
         + if wakes_second { wake(call, second, second_count, ANY_BIT)? } else { 0 })
 }
 
 /// The kernel reads the owner's id from the word, so it must be a real one.
-fn lock_inheriting(call: &Call) -> Result<usize> {
+fn lock_inheriting(call: &Call) -> Outcome {
     let address = call.arguments[0];
     let owner = user::read::<u32>(address)? & FUTEX_TID_MASK;
     if registry::is_virtual(owner as i32) {
-        let tid = binding::pin_other(call.fiber, owner as i32, Sysno::futex, |_| ())? as u32;
+        let tid = placement::pin_thread(call.fiber, owner as i32, Sysno::futex, false)? as u32;
         user::update(address, |word| {
             if word & FUTEX_TID_MASK == owner { word & !FUTEX_TID_MASK | tid } else { word }
         })?;
@@ -201,7 +202,7 @@ fn lock_inheriting(call: &Call) -> Result<usize> {
 }
 
 /// The newer call for a wake. The kernel is first asked to wake nobody, since it may lack the call.
-pub fn futex_wake(call: &mut Call) -> Result<usize> {
+pub fn futex_wake(call: &mut Call) -> Outcome {
     let [address, bits, count, ..] = call.arguments;
     if call.int(2) <= 0 || call.int(3) & FUTEX_PRIVATE_FLAG == 0 {
         return call.forward();
@@ -211,7 +212,7 @@ pub fn futex_wake(call: &mut Call) -> Result<usize> {
 }
 
 /// The newer call for a requeue. The kernel is first asked to move nobody, as above.
-pub fn futex_requeue(call: &mut Call) -> Result<usize> {
+pub fn futex_requeue(call: &mut Call) -> Outcome {
     let [pair, flags, ..] = call.arguments;
     call.forward_as(call.number, [pair, flags, 0, 0, 0, 0])?;
     let [[expected, from, flags], [_, to, _]] = user::read::<[[usize; 3]; 2]>(pair)?;

@@ -1,58 +1,43 @@
 //! Calls that take or give a thread's id.
 
-use once_cell::race::OnceBox;
-
 use super::Call;
-use crate::fiber::{Fiber, registry};
-use crate::signal::binding;
-use crate::sync::Relaxed;
-use crate::sys::{self, Errno, Result, Sysno, user};
-use crate::thread::rseq;
+use crate::fiber::{Fiber, registry, rseq};
+use crate::outcome::{Error, Outcome};
+use crate::scheduler::placement;
+use crate::sys::{self, Errno, Sysno, user};
+use crate::thread::join;
 
 const IOPRIO_WHO_PROCESS: i32 = 1;
 
-static RENAME_OBSERVER: OnceBox<fn(&'static Fiber)> = OnceBox::new();
-
-/// Has `observer` called, as runtime code, with each fiber that gets a new name.
-pub fn set_rename_observer(observer: fn(&'static Fiber)) {
-    RENAME_OBSERVER.get_or_init(|| alloc::boxed::Box::new(observer));
+/// `gettid` and `set_tid_address`.
+pub fn own(call: &mut Call) -> Outcome {
+    if call.is(Sysno::set_tid_address) {
+        join::set_word(call.fiber, call.arguments[0]);
+    }
+    Ok(call.fiber.id() as usize)
 }
 
-/// The fiber must not end meanwhile.
-pub fn rename(fiber: &'static Fiber, name: &[u8]) {
-    fiber.name.set(name);
-    RENAME_OBSERVER.get().inspect(|observer| observer(fiber));
-}
-
-/// The kernel is told once the fiber is bound, which it is before it takes a robust lock.
 #[inline(always)]
-pub fn keep_robust_list(fiber: &Fiber, address: usize) -> Result<usize> {
-    fiber.robust_list.set(address);
+pub fn set_robust_list(call: &mut Call) -> Outcome {
+    if call.is_raw() {
+        call.pinned()?;
+    } else if call.is_bound() {
+        call.forward()?;
+    }
+    call.fiber.set_robust_list(call.arguments[0]);
     Ok(0)
 }
 
-pub fn own(call: &mut Call) -> Result<usize> {
-    let (fiber, [address, size, flags, ..]) = (call.fiber, call.arguments);
-    match call.name() {
-        Sysno::set_robust_list if call.is_raw() => call.pinned().inspect(|_| fiber.robust_list.set(address)),
-        Sysno::set_robust_list => {
-            keep_robust_list(fiber, address)?;
-            if call.is_bound() { call.forward() } else { Ok(0) }
-        }
+pub fn rseq(call: &mut Call) -> Outcome {
+    let [address, size, flags, ..] = call.arguments;
+    if !call.is_raw() && size >= rseq::AREA_SIZE && flags == 0 {
         // glibc aborts if it is refused. It asks the kernel for the CPU while the area says that it is not known.
-        Sysno::rseq if !call.is_raw() && size >= rseq::AREA_SIZE && flags == 0 => {
-            user::write(address + size_of::<u32>(), &-1i32).map(|()| 0)
-        }
-        Sysno::rseq if flags == rseq::UNREGISTER && call.is_bound() => call.forward(),
-        Sysno::rseq => Err(Errno::ENOSYS),
-        Sysno::set_tid_address => {
-            fiber.clear_tid.store(address, Relaxed);
-            if fiber.is(crate::fiber::Flag::JoinedInKernel) || !registry::is_virtual(fiber.id()) {
-                call.at_once(Sysno::set_tid_address, call.arguments)?;
-            }
-            Ok(fiber.id() as usize)
-        }
-        _ => Ok(fiber.id() as usize),
+        user::write(address + size_of::<u32>(), &-1i32)?;
+        Ok(0)
+    } else if flags == rseq::UNREGISTER && call.is_bound() {
+        call.forward()
+    } else {
+        Err(Error(Errno::NOSYS))
     }
 }
 
@@ -66,6 +51,23 @@ pub fn thread_argument(call: &Call) -> Option<usize> {
     }
 }
 
+/// Whether the call names its own thread, by id or with a 0. To `pidfd_open` a 0 is an error.
+pub fn names_caller(call: &Call) -> bool {
+    let id = thread_argument(call).map(|index| call.int(index));
+    match id {
+        Some(0) => !call.is(Sysno::pidfd_open),
+        // The main thread's id is also the process's, which is what most callers of these mean.
+        _ => {
+            id == Some(call.fiber.id())
+                && !(call.fiber.is_main()
+                    && matches!(
+                        call.name(),
+                        Sysno::pidfd_open | Sysno::perf_event_open | Sysno::get_robust_list
+                    ))
+        }
+    }
+}
+
 /// A kernel thread with the same settings as the thread that has this id.
 pub fn stand_in(id: i32) -> i32 {
     let shared = |fiber: &Fiber| fiber.worker().map(|worker| worker.scheduler().representative());
@@ -76,7 +78,7 @@ pub fn stand_in(id: i32) -> i32 {
     }
 }
 
-pub fn ask_about_thread(call: &mut Call) -> Result<usize> {
+pub fn ask_about_thread(call: &mut Call) -> Outcome {
     match thread_argument(call) {
         Some(index) => call.forward_with(index, stand_in(call.int(index)) as usize),
         None => call.forward(),
@@ -88,19 +90,18 @@ pub fn process_for(id: i32) -> i32 {
     if registry::peek(id).is_some() { sys::getpid() } else { id }
 }
 
-pub fn ask_about_process(call: &mut Call) -> Result<usize> {
+pub fn ask_about_process(call: &mut Call) -> Outcome {
     if call.is(Sysno::kcmp) {
         call.arguments[1] = stand_in(call.int(1)) as usize;
     }
     call.forward_with(0, stand_in(call.int(0)) as usize)
 }
 
-pub fn need_kernel_thread(call: &mut Call) -> Result<usize> {
+pub fn need_kernel_thread(call: &mut Call) -> Outcome {
     let index = thread_argument(call).unwrap_or(0);
     match call.int(index) {
-        0 if !call.is(Sysno::pidfd_open) => call.pinned(),
         id if registry::is_virtual(id) => {
-            call.forward_with(index, binding::pin_other(call.fiber, id, call.name(), |_| ())? as usize)
+            call.forward_with(index, placement::pin_thread(call.fiber, id, call.name(), false)? as usize)
         }
         _ => call.forward(),
     }

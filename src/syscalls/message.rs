@@ -7,21 +7,15 @@ use libc::{
 
 use super::Call;
 use super::vector::Buffers;
-use crate::io::{CANNOT_PARK, Descriptor, Event, Kind, Transfer, lifecycle};
-use crate::sys::{Result, Sysno, user};
+use crate::io::{Descriptor, Event, Kind, Transfer, tracking};
+use crate::outcome::{CannotPark, Outcome};
+use crate::sys::{Sysno, user};
 
 const MOST_MESSAGES: usize = 1024;
 
 /// Moves some of what follows the first `done` bytes, with no address or control data.
 #[inline(always)]
-pub fn attempt(
-    call: &Call,
-    fd: i32,
-    event: Event,
-    buffers: Buffers,
-    done: usize,
-    flags: i32,
-) -> Result<usize> {
+pub fn attempt(call: &Call, fd: i32, event: Event, buffers: Buffers, done: usize, flags: i32) -> Outcome {
     // The kernel raises no SIGPIPE for a call that has already sent something.
     let flags =
         (flags | MSG_DONTWAIT | if done > 0 && event == Event::Write { MSG_NOSIGNAL } else { 0 }) as usize;
@@ -53,7 +47,7 @@ struct Message {
 
 impl Message {
     #[inline]
-    fn of(call: &Call) -> Result<Self> {
+    fn of(call: &Call) -> Outcome<Self> {
         let [_, address, length, _, peer, _] = call.arguments;
         if call.is(Sysno::sendto) || call.is(Sysno::recvfrom) {
             return Ok(Self {
@@ -76,7 +70,7 @@ impl Message {
 
     /// The first attempt is the program's own call, so that the address and control data go once.
     #[inline(always)]
-    fn transfer(&self, call: &Call, socket: &Descriptor, transfer: Transfer) -> Result<usize> {
+    fn transfer(&self, call: &Call, socket: &Descriptor, transfer: Transfer) -> Outcome {
         socket.block_on(transfer, |fd, done| {
             if done > 0 {
                 return attempt(call, fd, transfer.event, self.buffers, done, self.flags);
@@ -91,35 +85,35 @@ impl Message {
 
 /// The socket, if the call may have to wait for it and the runtime knows how.
 #[inline]
-fn socket_to_wait_for(call: &Call, flags: i32) -> Result<Option<Descriptor>> {
+fn socket_to_wait_for(call: &Call, flags: i32) -> Outcome<Option<Descriptor>> {
     match call.descriptor().filter(|_| flags & MSG_DONTWAIT == 0) {
-        Some(socket) if socket.kind().is_opaque() && socket.is_nonblocking() == Ok(false) => Err(CANNOT_PARK),
+        Some(socket) if socket.kind().is_opaque() && socket.is_nonblocking() == Ok(false) => Err(CannotPark),
         socket => Ok(socket.filter(|socket| socket.kind().is_socket())),
     }
 }
 
-pub fn receive(call: &mut Call) -> Result<usize> {
+pub fn receive(call: &mut Call) -> Outcome {
     let Some(message) =
         Message::of(call).ok().filter(|message| message.flags & (MSG_OOB | MSG_ERRQUEUE) == 0)
     else {
-        lifecycle::distrust_short_reads(call.int(0));
+        tracking::distrust_short_reads(call.int(0));
         return call.forward();
     };
     let Some(socket) = socket_to_wait_for(call, message.flags)? else { return call.forward() };
     let length = message.buffers.length();
     let waits_for_all = message.flags & MSG_WAITALL != 0 && socket.kind() != Kind::Datagram;
     if waits_for_all && (message.flags & MSG_PEEK != 0 || message.control.1 != 0) {
-        return Err(CANNOT_PARK);
+        return Err(CannotPark);
     }
     let transfer = Transfer {
-        takes_turns: message.flags & MSG_PEEK == 0,
+        is_exclusive: message.flags & MSG_PEEK == 0,
         capacity: length.filter(|_| message.flags & !MSG_NOSIGNAL == 0),
         ..Transfer::whole(Event::Read, length.filter(|_| waits_for_all).unwrap_or(0))
     };
     message.transfer(call, &socket, transfer)
 }
 
-pub fn send(call: &mut Call) -> Result<usize> {
+pub fn send(call: &mut Call) -> Outcome {
     let Ok(message) = Message::of(call) else { return call.forward() };
     let has_other_control = share_passed_descriptors(message.control);
     let Some(socket) = socket_to_wait_for(call, message.flags)? else { return call.forward() };
@@ -128,10 +122,10 @@ pub fn send(call: &mut Call) -> Result<usize> {
     if message.flags & (MSG_OOB | libc::MSG_FASTOPEN) != 0
         || (!is_datagram && (message.flags & libc::MSG_ZEROCOPY != 0 || has_other_control))
     {
-        return Err(CANNOT_PARK);
+        return Err(CannotPark);
     }
     let transfer = Transfer {
-        takes_turns: !is_datagram,
+        is_exclusive: !is_datagram,
         // The sender is not told when a Unix socket that it is not connected to has room.
         can_park: !(is_datagram && message.has_address),
         ..Transfer::whole(Event::Write, message.buffers.length().filter(|_| !is_datagram).unwrap_or(0))
@@ -150,7 +144,7 @@ fn share_passed_descriptors((control, length): (usize, usize)) -> bool {
     {
         if (header.cmsg_level, header.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
             let numbers = (size_of::<cmsghdr>()..header.cmsg_len).step_by(size_of::<i32>());
-            numbers.map_while(|at| user::read(control + offset + at).ok()).for_each(lifecycle::share);
+            numbers.map_while(|at| user::read(control + offset + at).ok()).for_each(tracking::share);
         } else {
             has_other = true;
         }
@@ -160,7 +154,7 @@ fn share_passed_descriptors((control, length): (usize, usize)) -> bool {
 }
 
 /// Moves messages until `wanted` have gone.
-fn transfer_many(call: &Call, socket: &Descriptor, transfer: Transfer) -> Result<usize> {
+fn transfer_many(call: &Call, socket: &Descriptor, transfer: Transfer) -> Outcome {
     let [_, messages, _, flags, ..] = call.arguments;
     socket.block_on(transfer, |fd, done| {
         let rest = messages + done * size_of::<mmsghdr>();
@@ -175,16 +169,16 @@ fn message_count(call: &Call) -> usize {
     (call.arguments[2] as u32 as usize).min(MOST_MESSAGES)
 }
 
-pub fn receive_many(call: &mut Call) -> Result<usize> {
+pub fn receive_many(call: &mut Call) -> Outcome {
     let flags = call.int(3);
     if flags & MSG_OOB != 0 {
-        lifecycle::distrust_short_reads(call.int(0));
+        tracking::distrust_short_reads(call.int(0));
     }
     let Some(socket) = socket_to_wait_for(call, flags)?.filter(|_| flags & MSG_ERRQUEUE == 0) else {
         return call.forward();
     };
     if call.arguments[4] != 0 || flags & (MSG_WAITALL | MSG_PEEK | MSG_OOB) != 0 {
-        return Err(CANNOT_PARK);
+        return Err(CannotPark);
     }
     transfer_many(
         call,
@@ -193,7 +187,7 @@ pub fn receive_many(call: &mut Call) -> Result<usize> {
     )
 }
 
-pub fn send_many(call: &mut Call) -> Result<usize> {
+pub fn send_many(call: &mut Call) -> Outcome {
     let headers = (0..message_count(call))
         .map_while(|index| user::read::<msghdr>(call.arguments[1] + index * size_of::<mmsghdr>()).ok());
     let mut has_address = false;
@@ -210,7 +204,7 @@ pub fn send_many(call: &mut Call) -> Result<usize> {
         sent = transfer_many(
             call,
             &socket,
-            Transfer { takes_turns: false, can_park: !has_address, ..Transfer::whole(Event::Write, count) },
+            Transfer { is_exclusive: false, can_park: !has_address, ..Transfer::whole(Event::Write, count) },
         )?;
         if !has_address {
             return Ok(sent);
@@ -223,13 +217,15 @@ pub fn send_many(call: &mut Call) -> Result<usize> {
             frame: call.frame,
             number: Sysno::sendmsg.id() as usize,
             arguments: [fd, header, flags, 0, 0, 0],
+            needs: call.needs,
         };
         let wanted = Message::of(&one).ok().and_then(|message| message.buffers.length()).unwrap_or(0);
         let length =
-            send(&mut one).or_else(|error| if error == CANNOT_PARK { one.slow_write() } else { Err(error) });
-        match length
-            .and_then(|length| user::write(header + size_of::<msghdr>(), &(length as u32)).map(|()| length))
-        {
+            send(&mut one).or_else(|error| if error == CannotPark { one.slow() } else { Err(error) });
+        match length.and_then(|length| {
+            user::write(header + size_of::<msghdr>(), &(length as u32))?;
+            Ok(length)
+        }) {
             Ok(length) if length < wanted => return Ok(sent + 1),
             Ok(_) => sent += 1,
             Err(error) => return if sent > 0 { Ok(sent) } else { Err(error) },

@@ -6,13 +6,17 @@ use libc::{POLLIN, POLLNVAL, POLLOUT, POLLPRI};
 use smallvec::SmallVec;
 
 use super::{Call, descriptor, signal};
-use crate::fiber::{Fiber, Flag};
-use crate::io::{self, CANNOT_PARK, Descriptor, Kind, Watch, lifecycle};
-use crate::scheduler::{self, Carrier};
-use crate::signal::{binding, mask};
+use crate::arch::calls::{self, legacy};
+use crate::io::{self, Descriptor, IoManager, Kind, Watch, epoll_sets, tracking};
+use crate::outcome::{CannotPark, Error, Interrupted, Outcome, Restart};
+use crate::scheduler::{
+    self,
+    placement::{self, Reasons},
+};
+use crate::signal::mask;
 use crate::sys::clock::{self, Deadline, MICROSECOND, MILLISECOND, SECOND};
 use crate::sys::signals::SignalSet;
-use crate::sys::{self, Errno, Result, Sysno, own_fd, user};
+use crate::sys::{self, Errno, Sysno, own_fd, user};
 
 /// Longer arrays are checked against the descriptor limit before they are copied.
 const SURELY_ALLOWED: usize = 16;
@@ -24,13 +28,13 @@ fn milliseconds(timeout: i32) -> Option<u64> {
 
 /// Binds the fiber if it watches a descriptor whose readiness depends on the kernel thread.
 #[inline]
-fn bind_for_signalfd(call: &Call, watches: &[Watch]) -> Result<()> {
+fn bind_for_signalfd(call: &Call, watches: &[Watch]) -> Outcome<()> {
     let is_signals = |watch: &Watch| {
         watch.fd >= 0 && Descriptor::get(call.fiber, watch.fd).is_some_and(|fd| fd.kind() == Kind::Signals)
     };
-    if lifecycle::has_signalfds() && watches.iter().any(is_signals) {
-        binding::pin(call.fiber, Sysno::signalfd4);
-        return Err(Errno::ERESTARTNOINTR);
+    if tracking::has_signalfds() && watches.iter().any(is_signals) {
+        placement::pin(call.fiber, Sysno::signalfd4);
+        return Err(Interrupted(Restart::Always));
     }
     Ok(())
 }
@@ -38,42 +42,41 @@ fn bind_for_signalfd(call: &Call, watches: &[Watch]) -> Result<()> {
 /// Runs a wait under its signal mask. If the kernel must do the waiting, it is not given a mask that
 /// would let the process's signals reach a shared carrier.
 #[inline(always)]
-fn masked(
-    call: &Call,
-    mask: Option<SignalSet>,
-    mask_at: usize,
-    wait: impl FnOnce() -> Result<usize>,
-) -> Result<usize> {
+fn masked(call: &Call, mask: Option<SignalSet>, mask_at: usize, wait: impl FnOnce() -> Outcome) -> Outcome {
     mask::during(call.fiber, mask, || {
         if call.is_bound() {
             return call.forward();
         }
         scheduler::spend_budget(call.fiber);
         match wait() {
-            Err(CANNOT_PARK) if mask.is_some() => {
+            Err(CannotPark) if mask.is_some() => {
                 scheduler::give_worker_away(call.fiber);
                 let result = call.forward_with(mask_at, 0);
-                result.map_err(
-                    |error| if error == Errno::ERESTARTNOINTR { Errno::ERESTARTNOHAND } else { error },
-                )
+                result.map_err(|error| {
+                    if error == Interrupted(Restart::Always) {
+                        Interrupted(Restart::IfUnhandled)
+                    } else {
+                        error
+                    }
+                })
             }
             result => result,
         }
     })
 }
 
-pub fn poll(call: &mut Call) -> Result<usize> {
+pub fn poll(call: &mut Call) -> Outcome {
     let (address, count) = (call.arguments[0], call.arguments[1] as u32 as usize);
-    let (timeout, mask) = if call.is(Sysno::poll) {
+    let (timeout, mask) = if call.is(legacy::poll) {
         (milliseconds(call.int(2)), None)
     } else {
         (clock::read_timespec(call.arguments[2])?, signal::read_mask(call.arguments[3], call.arguments[4])?)
     };
     if count > SURELY_ALLOWED && count as u64 > own_fd::soft_limit() {
-        return Err(Errno::EINVAL);
+        return Err(Error(Errno::INVAL));
     }
     let mut watches = SmallVec::<[Watch; 4]>::new();
-    watches.try_reserve(count).map_err(|_| Errno::ENOMEM)?;
+    watches.try_reserve(count).map_err(|_| Errno::NOMEM)?;
     watches.resize(count, UNWATCHED);
     user::read_slice(address, &mut watches)?;
     if watches.iter().any(|watch| own_fd::is_hidden(watch.fd)) {
@@ -82,20 +85,22 @@ pub fn poll(call: &mut Call) -> Result<usize> {
     let end = timeout.filter(|_| call.is(Sysno::ppoll) && !call.is_bound()).map(Deadline::after);
     let result = masked(call, mask, 3, || {
         bind_for_signalfd(call, &watches)?;
-        let ask = |_| call.at_once(Sysno::poll, [address, count, 0, 0, 0, 0]);
+        let ask = |_| call.ask(calls::poll(address, count, 0));
         if timeout == Some(0) && mask.is_none() {
             return ask(-1);
         }
         io::wait_for_any(call.fiber, &mut watches, timeout, timeout != Some(0), ask)?
             .map_or_else(|| report(address, &watches), Ok)
     });
-    // As in the kernel, a timeout that cannot be written back is no error.
-    end.inspect(|end| _ = user::write(call.arguments[2], &clock::to_timespec(end.remaining())));
+    if let Some(end) = end {
+        // As in the kernel, a timeout that cannot be written back is no error.
+        let _ = user::write(call.arguments[2], &clock::to_timespec(end.remaining()));
+    }
     result
 }
 
 #[inline]
-fn report(address: usize, watches: &[Watch]) -> Result<usize> {
+fn report(address: usize, watches: &[Watch]) -> Outcome {
     for (index, watch) in watches.iter().enumerate() {
         user::write(
             address + index * size_of::<Watch>() + core::mem::offset_of!(Watch, revents),
@@ -107,38 +112,40 @@ fn report(address: usize, watches: &[Watch]) -> Result<usize> {
 
 /// A descriptor that is not open ends the call at once.
 #[cold]
-fn poll_with_hidden(call: &Call, watches: &mut [Watch]) -> Result<usize> {
-    call.at_once(Sysno::poll, [watches.as_mut_ptr() as usize, watches.len(), 0, 0, 0, 0])?;
-    watches.iter_mut().filter(|watch| own_fd::is_hidden(watch.fd)).for_each(|watch| watch.revents = POLLNVAL);
+fn poll_with_hidden(call: &Call, watches: &mut [Watch]) -> Outcome {
+    call.ask(calls::poll(watches.as_mut_ptr() as usize, watches.len(), 0))?;
+    for watch in watches.iter_mut().filter(|watch| own_fd::is_hidden(watch.fd)) {
+        watch.revents = POLLNVAL;
+    }
     report(call.arguments[0], watches)
 }
 
-fn read_timeval(address: usize) -> Result<Option<u64>> {
+fn read_timeval(address: usize) -> Outcome<Option<u64>> {
     let Some(time) = user::read_optional::<libc::timeval>(address)? else { return Ok(None) };
     let (seconds, microseconds) =
         (time.tv_sec.wrapping_add(time.tv_usec / 1_000_000), time.tv_usec % 1_000_000);
     if seconds < 0 || microseconds < 0 {
-        return Err(Errno::EINVAL);
+        return Err(Error(Errno::INVAL));
     }
     Ok(Some((seconds as u64).saturating_mul(SECOND).saturating_add(microseconds as u64 * MICROSECOND)))
 }
 
-pub fn select(call: &mut Call) -> Result<usize> {
+pub fn select(call: &mut Call) -> Outcome {
     let time_at = call.arguments[4];
-    let (timeout, mask) = if call.is(Sysno::select) {
+    let (timeout, mask) = if call.is(legacy::select) {
         (read_timeval(time_at)?, None)
     } else {
         let [mask_at, mask_size] = user::read_optional::<[usize; 2]>(call.arguments[5])?.unwrap_or_default();
         (clock::read_timespec(time_at)?, signal::read_mask(mask_at, mask_size)?)
     };
-    let count = usize::try_from(call.int(0)).map_err(|_| Errno::EINVAL)?;
+    let count = usize::try_from(call.int(0)).map_err(|_| Errno::INVAL)?;
     // Programs pass their descriptor limit with ordinary sets. The kernel looks only as far as its table
     // goes, which our own descriptors have made longer.
     let is_open = |fd: i32| {
         !own_fd::is_hidden(fd) && sys::borrow(fd).is_ok_and(|fd| rustix::io::fcntl_getfd(fd).is_ok())
     };
     let is_overstated = count > libc::FD_SETSIZE && !is_open(count as i32 - 1);
-    let count = if is_overstated { count.min(lifecycle::table_size()) } else { count };
+    let count = if is_overstated { count.min(tracking::table_size()) } else { count };
     call.arguments[0] = count;
     let words = count.div_ceil(u64::BITS as usize);
     let mut asked = SmallVec::<[u64; 6]>::from_elem(0, 3 * words);
@@ -159,7 +166,7 @@ pub fn select(call: &mut Call) -> Result<usize> {
         .filter(|watch| watch.events != 0)
         .collect();
     if watches.iter().any(|watch| own_fd::is_hidden(watch.fd)) {
-        return Err(Errno::EBADF);
+        return Err(Error(Errno::BADF));
     }
 
     let end = timeout.filter(|&timeout| timeout != 0 && !call.is_bound()).map(Deadline::after);
@@ -169,37 +176,28 @@ pub fn select(call: &mut Call) -> Result<usize> {
         let ready = io::wait_for_any(call.fiber, &mut watches, timeout, false, |_| {
             found.copy_from_slice(&asked);
             let mut at_once = libc::timeval { tv_sec: 0, tv_usec: 0 };
-            let [read, write, except] = [0, 1, 2].map(|set| found[set * words..].as_mut_ptr() as usize);
-            call.at_once(Sysno::select, [count, read, write, except, &raw mut at_once as usize, 0])
+            let sets = [0, 1, 2].map(|set| found[set * words..].as_mut_ptr() as usize);
+            call.ask(calls::select_at_once(count, sets, &raw mut at_once as usize))
         })?;
         (0..3)
             .filter_map(given)
             .try_for_each(|(address, range)| user::write_slice(address, &found[range]))?;
         Ok(ready.unwrap_or(0))
     });
-    if let Some(end) = end.filter(|_| result != Err(CANNOT_PARK)) {
+    if let Some(end) = end.filter(|_| result != Err(CannotPark)) {
         let mut left = clock::to_timespec(end.remaining());
-        left.tv_nsec /= if call.is(Sysno::select) { MICROSECOND as i64 } else { 1 };
+        left.tv_nsec /= if call.is(legacy::select) { MICROSECOND as i64 } else { 1 };
         // As in the kernel, a timeout that cannot be written back is no error.
         let _ = user::write(time_at, &left);
     }
     result
 }
 
-/// An event loop gains nothing from a fiber, and would pay for a second epoll set round its own.
-/// So while there are few kernel threads, one that keeps waiting gets its own.
-fn is_event_loop(fiber: &Fiber) -> bool {
-    const WAITS: u32 = 256;
-    fiber.streak.set(fiber.streak.get().wrapping_add(1));
-    let room = || fiber.worker().map_or(0, |worker| 10 + 2 * worker.scheduler().workers().len());
-    fiber.streak.get().is_multiple_of(WAITS) && !fiber.is(Flag::Tied) && Carrier::count() < room()
-}
-
-pub fn epoll_wait(call: &mut Call) -> Result<usize> {
+pub fn epoll_wait(call: &mut Call) -> Outcome {
     let [set, events, room, time_at, mask_at, mask_size] = call.arguments;
     let timeout =
         if call.is(Sysno::epoll_pwait2) { clock::read_timespec(time_at)? } else { milliseconds(call.int(3)) };
-    let mask = if call.is(Sysno::epoll_wait) { None } else { signal::read_mask(mask_at, mask_size)? };
+    let mask = if call.is(legacy::epoll_wait) { None } else { signal::read_mask(mask_at, mask_size)? };
     masked(call, mask, 4, || {
         let mut watch = [Watch { fd: set as i32, events: POLLIN, revents: 0 }];
         bind_for_signalfd(call, &watch)?;
@@ -210,30 +208,30 @@ pub fn epoll_wait(call: &mut Call) -> Result<usize> {
         if timeout == Some(0) {
             return ask(set as i32);
         }
-        if is_event_loop(call.fiber) {
-            io::cancel_all(set as i32);
-            binding::bind(call.fiber);
-            return Err(Errno::ERESTARTNOINTR);
+        if placement::is_event_loop(call.fiber) {
+            IoManager::cancel_all(set as i32);
+            placement::bind(call.fiber, Reasons::EVENT_LOOP);
+            return Err(Interrupted(Restart::Always));
         }
         Ok(io::wait_for_any(call.fiber, &mut watch, timeout, false, ask)?.unwrap_or(0))
     })
 }
 
-pub fn epoll_ctl(call: &mut Call) -> Result<usize> {
+pub fn epoll_ctl(call: &mut Call) -> Outcome {
     let is_addition = call.int(1) == libc::EPOLL_CTL_ADD && descriptor::is_tracked(call);
     if is_addition {
-        match lifecycle::classify(call.fiber, call.int(2)) {
+        match tracking::classify(call.fiber, call.int(2)) {
             // The kernel refuses it.
             Kind::Unknown => {}
             kind if kind.for_epoll_set() == Kind::Opaque => {
-                lifecycle::stop_watching_epoll_set(call.fiber, call.int(0))
+                epoll_sets::stop_watching(call.fiber, call.int(0))
             }
-            Kind::Signals => lifecycle::change_kind(call.int(0), Kind::Signals),
+            Kind::Signals => tracking::change_kind(call.int(0), Kind::Signals),
             _ => {}
         }
     }
     match call.forward() {
-        Err(Errno::ELOOP | Errno::EINVAL) if is_addition && lifecycle::unnest_epoll_sets() => call.forward(),
+        Err(Error(Errno::LOOP | Errno::INVAL)) if is_addition && epoll_sets::unnest() => call.forward(),
         result => result,
     }
 }

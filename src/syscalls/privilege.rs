@@ -3,71 +3,66 @@
 use libc::*;
 
 use super::{Call, identity};
+use crate::arch::calls::legacy;
 use crate::arch::controls;
-use crate::fiber::{Flag, NAME_SIZE, registry};
-use crate::scheduler::{credentials, roaming};
-use crate::signal::binding;
-use crate::sync::Relaxed;
-use crate::sys::{Result, Sysno, user};
+use crate::fiber::{NAME_SIZE, registry};
+use crate::outcome::{Error, Outcome};
+use crate::scheduler::{credentials, placement};
+use crate::sys::{Sysno, user};
 use crate::thread;
 
-fn diverged(call: &Call) -> Result<usize> {
-    thread::diverge(call.fiber, call.name());
+fn diverged(call: &Call) -> Outcome {
+    thread::change_inherited_state(call.fiber, call.name());
     call.forward()
 }
 
 /// Through glibc these change every thread, and through `syscall` only the caller.
-pub fn set_ids(call: &mut Call) -> Result<usize> {
+pub fn set_ids(call: &mut Call) -> Outcome {
     let [first, second, third, ..] = call.arguments;
     let change = [call.number, first, second, third];
-    // The main thread's own kernel thread may be waiting for it, with its signals blocked.
-    roaming::go_home(call.fiber);
     if call.is_raw() {
         diverged(call)
-    } else if call.fiber.clear(Flag::AnswersSetxid) {
-        credentials::change_ahead(call.fiber.carrier(), change)
+    } else if call.fiber.end_answering_setxid() {
+        credentials::change_ahead(call.fiber.carrier(), change).map_err(Error)
     } else {
-        credentials::change_everywhere(call.fiber.carrier(), change)
+        credentials::change_everywhere(call.fiber.carrier(), change).map_err(Error)
     }
 }
 
-pub fn confine(call: &mut Call) -> Result<usize> {
-    let only_asks = match call.name() {
-        Sysno::personality | Sysno::setfsuid | Sysno::setfsgid => call.int(0) == -1,
-        Sysno::arch_prctl => !controls::prepare_request(call.int(0)),
-        Sysno::seccomp => matches!(call.int(0) as u32, SECCOMP_GET_ACTION_AVAIL | SECCOMP_GET_NOTIF_SIZES),
-        _ => false,
-    };
-    if only_asks { call.forward() } else { diverged(call) }
+/// False for the forms of the sandboxing calls that only ask.
+pub fn sets_something(call: &Call) -> bool {
+    match Some(call.name()) {
+        Some(Sysno::personality | Sysno::setfsuid | Sysno::setfsgid) => call.int(0) != -1,
+        Some(Sysno::seccomp) => {
+            !matches!(call.int(0) as u32, SECCOMP_GET_ACTION_AVAIL | SECCOMP_GET_NOTIF_SIZES)
+        }
+        legacy::arch_prctl => controls::changes_kernel_thread(call.int(0)),
+        _ => true,
+    }
 }
 
-pub fn unshare(call: &mut Call) -> Result<usize> {
-    thread::diverge(call.fiber, call.name());
+pub fn unshare(call: &mut Call) -> Outcome {
     // Some namespaces need a process with one thread.
-    thread::shed_workers(call.fiber);
+    thread::stop_workers_if_alone(call.fiber);
     let result = call.forward()?;
     if call.is(Sysno::unshare) && call.int(0) & CLONE_FILES != 0 && registry::count() > 1 {
-        call.fiber.set(Flag::PrivateFiles);
+        call.fiber.note_private_files();
     }
     Ok(result)
 }
 
-pub fn place_thread(call: &mut Call) -> Result<usize> {
+pub fn place_thread(call: &mut Call) -> Outcome {
     let Some(index) = identity::thread_argument(call) else { return call.forward() };
-    let id = call.int(index);
-    if id == 0 || id == call.fiber.id() {
-        call.arguments[index] = 0;
-        return diverged(call);
-    }
-    let tid = binding::pin_other(call.fiber, id, call.name(), |target| target.set(Flag::Diverged))?;
+    let tid = if identity::names_caller(call) {
+        0
+    } else {
+        placement::pin_thread(call.fiber, call.int(index), call.name(), true)?
+    };
     call.forward_with(index, tid as usize)
 }
 
 /// `capget` and `capset`, whose header holds a version and a thread's id.
-pub fn capabilities(call: &mut Call) -> Result<usize> {
-    if call.is(Sysno::capset) {
-        thread::diverge(call.fiber, Sysno::capset);
-    }
+pub fn capabilities(call: &mut Call) -> Outcome {
     let [version, id] = user::read::<[i32; 2]>(call.arguments[0])?;
     let mut header = [version, if id == call.fiber.id() { 0 } else { identity::stand_in(id) }];
     let result = call.forward_with(0, &raw mut header as usize);
@@ -77,24 +72,29 @@ pub fn capabilities(call: &mut Call) -> Result<usize> {
     result
 }
 
-pub fn prctl(call: &mut Call) -> Result<usize> {
+pub fn prctl(call: &mut Call) -> Outcome {
     const PR_GET_SPECULATION_CTRL: i32 = 52;
     const PR_GET_AUXV: i32 = 0x4155_5856;
     let (fiber, address) = (call.fiber, call.arguments[1]);
-    roaming::go_home(fiber);
     if controls::prctl_forbids_ticks(call.int(0), call.int(1)) {
         crate::sys::clock::stop_reading_ticks();
     }
     match call.int(0) {
         PR_SET_NAME => {
-            identity::rename(fiber, user::read_string(address, &mut [0; NAME_SIZE - 1])?);
+            thread::rename(*fiber, user::read_string(address, &mut [0; NAME_SIZE - 1])?);
             if call.is_bound() { call.at_once(Sysno::prctl, call.arguments) } else { Ok(0) }
         }
-        PR_GET_NAME if !call.is_bound() => user::write(address, &fiber.name.padded()).map(|()| 0),
+        PR_GET_NAME if !call.is_bound() => {
+            user::write(address, &fiber.name().padded())?;
+            Ok(0)
+        }
         PR_GET_TID_ADDRESS if registry::is_virtual(fiber.id()) => {
             // The kernel may have been built without it.
             call.forward()?;
-            user::write(address, &fiber.clear_tid.load(Relaxed)).map(|()| 0)
+            {
+                user::write(address, &fiber.clear_tid())?;
+                Ok(0)
+            }
         }
         PR_SET_PDEATHSIG => call.pinned(),
         PR_CAP_AMBIENT if call.int(1) == PR_CAP_AMBIENT_IS_SET => call.forward(),

@@ -8,11 +8,15 @@ use rustix::fd::IntoRawFd;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::vector::Buffers;
-use super::{Call, descriptor, identity};
+use super::{Call, descriptor};
+use crate::arch::calls::legacy;
 use crate::fiber::{NAME_SIZE, registry};
-use crate::io::lifecycle;
-use crate::signal::binding;
-use crate::sys::{self, Errno, Result, Sysno, own_fd, user};
+use crate::io::tracking;
+use crate::outcome::Outcome;
+use crate::scheduler::placement;
+use crate::thread;
+
+use crate::sys::{self, Errno, Sysno, own_fd, user};
 
 const PREFIX: &[u8; 6] = b"/proc/";
 
@@ -54,25 +58,30 @@ fn thread_path<'a>(call: &Call, path: Option<&'a str>) -> Option<(i32, &'a str)>
 }
 
 fn path_argument(call: &Call) -> usize {
-    use Sysno::*;
-    usize::from(!matches!(call.name(), open | creat | stat | lstat | access | readlink | chdir))
+    use legacy::{access, creat, lstat, open, readlink, stat};
+    usize::from(
+        ![open, creat, stat, lstat, access, readlink, Some(Sysno::chdir)]
+            .into_iter()
+            .any(|name| call.is(name)),
+    )
 }
 
 /// Binds the thread, and makes the call on its kernel thread's files.
-fn on_kernel_thread(call: &Call, id: i32, rest: &str) -> Result<usize> {
-    let tid = binding::pin_other(call.fiber, id, call.name(), |_| ())?;
+fn on_kernel_thread(call: &Call, id: i32, rest: &str) -> Outcome {
+    let tid = placement::pin_thread(call.fiber, id, call.name(), false)?;
     let path = format!("/proc/self/task/{tid}{rest}\0");
     call.forward_with(path_argument(call), path.as_ptr() as usize)
 }
 
-pub fn inspect(call: &mut Call) -> Result<usize> {
+pub fn inspect(call: &mut Call) -> Outcome {
     match thread_path(call, proc_path(call).as_deref()) {
-        Some((id, rest)) if rest.is_empty() && matches!(call.name(), Sysno::readlink | Sysno::readlinkat) => {
+        Some((id, rest)) if rest.is_empty() && (call.is(legacy::readlink) || call.is(Sysno::readlinkat)) => {
             let result = call.forward()?;
             let [buffer, size] = [1, 2].map(|offset| call.arguments[path_argument(call) + offset]);
             let target = format!("{}/task/{id}", sys::getpid());
             let kept = &target.as_bytes()[..target.len().min(size)];
-            user::write_slice(buffer, kept).map(|()| if kept.is_empty() { result } else { kept.len() })
+            user::write_slice(buffer, kept)?;
+            Ok(if kept.is_empty() { result } else { kept.len() })
         }
         Some((id, rest)) if registry::is_virtual(id) => on_kernel_thread(call, id, rest),
         _ => call.forward(),
@@ -80,16 +89,16 @@ pub fn inspect(call: &mut Call) -> Result<usize> {
 }
 
 fn may_write(call: &Call) -> bool {
-    call.is(Sysno::creat)
+    call.is(legacy::creat)
         || call.is(Sysno::openat2)
         || call.int(path_argument(call) + 1) & libc::O_ACCMODE != libc::O_RDONLY
 }
 
-pub fn open(call: &mut Call) -> Result<usize> {
+pub fn open(call: &mut Call) -> Outcome {
     let path = proc_path(call);
     // AppArmor and SELinux confine a thread through these files.
     if path.as_ref().is_some_and(|path| path.contains("/attr/")) && may_write(call) {
-        crate::thread::diverge(call.fiber, call.name());
+        thread::change_inherited_state(call.fiber, call.name());
     }
     let (fd, thread) = match thread_path(call, path.as_deref()) {
         Some((id, "/comm")) => (open_name(call, id)?, Some(id)),
@@ -100,36 +109,35 @@ pub fn open(call: &mut Call) -> Result<usize> {
     };
     match thread {
         _ if !descriptor::is_tracked(call) => {}
-        Some(id) => lifecycle::made_thread_name(fd as i32, id),
-        None => lifecycle::appeared(fd as i32),
+        Some(id) => tracking::made_thread_name(fd as i32, id),
+        None => tracking::appeared(fd as i32),
     }
     Ok(fd)
 }
 
 /// A shared fiber has no `comm` file, so it gets one in memory.
-fn open_name(call: &Call, id: i32) -> Result<usize> {
+fn open_name(call: &Call, id: i32) -> Outcome {
     let (tid, mut name) =
-        registry::with(id, |fiber| (fiber.own_tid(), fiber.name.with(|name| name.to_bytes().to_vec())))
-            .ok_or(Errno::ENOENT)?;
+        registry::with(id, |fiber| (fiber.own_tid(), fiber.name().with(|name| name.to_bytes().to_vec())))
+            .ok_or(Errno::NOENT)?;
     if let Some(tid) = tid {
         let path = format!("/proc/self/task/{tid}/comm\0");
         return call.forward_with(path_argument(call), path.as_ptr() as usize);
     }
     let closes_on_exec = call.int(path_argument(call) + 1) & libc::O_CLOEXEC != 0;
-    let file = memfd_create(c"comm", if closes_on_exec { MemfdFlags::CLOEXEC } else { MemfdFlags::empty() })
-        .map_err(sys::errno)?;
+    let file = memfd_create(c"comm", if closes_on_exec { MemfdFlags::CLOEXEC } else { MemfdFlags::empty() })?;
     name.push(b'\n');
-    rustix::io::pwrite(&file, &name, 0).map_err(sys::errno)?;
+    rustix::io::pwrite(&file, &name, 0)?;
     Ok(file.into_raw_fd() as usize)
 }
 
 /// Makes a `write`, and renames a thread if it was to that thread's `comm`.
-pub fn write_if_name(call: &Call, buffers: Buffers) -> Result<usize> {
+pub fn write_if_name(call: &Call, buffers: Buffers) -> Outcome {
     let written = call.forward()?;
-    if let (Some(id), Buffers::Flat { address, .. }) = (lifecycle::named_thread(call.int(0)), buffers) {
+    if let (Some(id), Buffers::Flat { address, .. }) = (tracking::named_thread(call.int(0)), buffers) {
         let name = &mut [0u8; NAME_SIZE][..written.min(NAME_SIZE)];
         user::read_slice(address, name)?;
-        registry::with(id, |fiber| identity::rename(fiber, name)).ok_or(Errno::ESRCH)?;
+        registry::with(id, |fiber| thread::rename(fiber, name)).ok_or(Errno::SRCH)?;
     }
     Ok(written)
 }
@@ -142,13 +150,13 @@ fn is_own(directory: i32, names: &[&str]) -> bool {
     rest.and_then(|rest| rest.rsplit('/').next()).is_some_and(|last| names.contains(&last))
 }
 
-pub fn list(call: &mut Call) -> Result<usize> {
+pub fn list(call: &mut Call) -> Outcome {
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;
     let address = call.arguments[1];
     // This is how a program finds out that its other threads have gone.
     if registry::count() == 1 && call.fiber.worker().is_some() && is_own(call.int(0), &["task"]) {
-        crate::thread::shed_workers(call.fiber);
+        thread::stop_workers_if_alone(call.fiber);
     }
     loop {
         let filled = call.forward()?;
@@ -160,7 +168,7 @@ pub fn list(call: &mut Call) -> Result<usize> {
             let name = entries
                 .get(read + NAME_AT..entry.end)
                 .and_then(|name| core::ffi::CStr::from_bytes_until_nul(name).ok())
-                .ok_or(Errno::EIO)?;
+                .ok_or(Errno::IO)?;
             let is_hidden = name.to_str().ok().and_then(number).is_some_and(own_fd::is_hidden)
                 && *is_fd_directory.get_or_insert_with(|| is_own(call.int(0), &["fd", "fdinfo"]));
             read = entry.end;

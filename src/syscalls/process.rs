@@ -2,14 +2,18 @@
 
 use libc::{CLONE_VFORK, CLONE_VM};
 
-use super::Call;
+use super::{Call, cpu_clock};
+use crate::arch::calls::legacy;
 use crate::arch::clone::CloneArguments;
-use crate::fiber::{Flag, attention};
-use crate::io::lifecycle;
-use crate::scheduler;
-use crate::signal::{self, actions, binding, mask};
-use crate::sync::Relaxed;
-use crate::sys::{Errno, Result, Sysno, user};
+use crate::fiber::{Attention, Borrowers};
+use crate::io::facts;
+use crate::outcome::{Error, Interrupted, Outcome, Restart};
+use crate::scheduler::{
+    self,
+    placement::{self, Reasons},
+};
+use crate::signal::{self, actions, mask};
+use crate::sys::{Errno, Sysno, user};
 use crate::{glibc, thread};
 
 /// The size of `struct clone_args` in Linux 5.7 and later.
@@ -17,37 +21,40 @@ const CLONE3_WORDS: usize = 11;
 
 /// Any of the calls that make a thread or a process, in the form of `clone3`.
 #[inline]
-pub fn clone_arguments(name: Sysno, arguments: [usize; 6]) -> Result<CloneArguments> {
-    match name {
-        Sysno::clone => Ok(CloneArguments::from_registers(arguments)),
-        Sysno::clone3 if arguments[1] < size_of::<CloneArguments>() => Err(Errno::EINVAL),
-        Sysno::clone3 => user::read(arguments[0]),
-        Sysno::vfork => Ok(CloneArguments { flags: (CLONE_VM | CLONE_VFORK) as usize, ..Default::default() }),
+pub fn clone_arguments(name: Sysno, arguments: [usize; 6]) -> Outcome<CloneArguments> {
+    match Some(name) {
+        Some(Sysno::clone) => Ok(CloneArguments::from_registers(arguments)),
+        Some(Sysno::clone3) if arguments[1] < size_of::<CloneArguments>() => Err(Error(Errno::INVAL)),
+        Some(Sysno::clone3) => Ok(user::read(arguments[0])?),
+        legacy::vfork => {
+            Ok(CloneArguments { flags: (CLONE_VM | CLONE_VFORK) as usize, ..Default::default() })
+        }
         _ => Ok(CloneArguments::default()),
     }
 }
 
-pub fn clone(call: &mut Call) -> Result<usize> {
+pub fn clone(call: &mut Call) -> Outcome {
     let arguments = clone_arguments(call.name(), call.arguments)?;
     if !arguments.has(CLONE_VM) {
         fork(call, &arguments)
     } else if glibc::makes_thread(&arguments) && !call.is_raw() {
         thread::consider_roaming(call.fiber);
         // Lets earlier threads run, and free their stacks.
-        if call.fiber.carrier().worker().is_none_or(|worker| worker.has_backlog()) {
+        if call.fiber.held_worker().is_none_or(|worker| worker.has_backlog()) {
             scheduler::spend_budget(call.fiber);
         }
         if call.fiber.needs_attention() {
-            return Err(Errno::ERESTARTNOINTR);
+            return Err(Interrupted(Restart::Always));
         }
-        thread::spawn(call.fiber, &call.frame.registers, &arguments)
+        // SAFETY: the flags are those of a thread, and the call is glibc's own.
+        Ok(unsafe { thread::spawn(call.fiber, &call.frame.registers, &arguments) }? as usize)
     } else {
         share_memory(call, &arguments)
     }
 }
 
 /// The child comes back through the gate on its copy of this stack, and only then moves to its own.
-fn fork(call: &mut Call, arguments: &CloneArguments) -> Result<usize> {
+fn fork(call: &mut Call, arguments: &CloneArguments) -> Outcome {
     let mut stackless = call.arguments;
     let mut words = [0usize; CLONE3_WORDS];
     if call.is(Sysno::clone) {
@@ -58,59 +65,61 @@ fn fork(call: &mut Call, arguments: &CloneArguments) -> Result<usize> {
         (given[5], given[6]) = (0, 0);
         (stackless[0], stackless[1]) = (given.as_ptr() as usize, size_of_val(given));
     }
-    let result = thread::fork(
-        call.fiber,
-        arguments,
-        || call.forward_as(call.number, stackless),
-        super::cpu_clock::after_fork,
-    );
-    if result == Ok(0) && arguments.stack != 0 {
-        call.frame.registers.sp = arguments.stack_top();
+    let result = thread::fork(call.fiber, arguments, || call.forward_as(call.number, stackless));
+    if result == Ok(0) {
+        cpu_clock::forget_timers();
+        if arguments.stack != 0 {
+            call.frame.registers.sp = arguments.stack_top();
+        }
     }
     result
 }
 
 /// The child shares the caller's thread-local storage, so from now on the gate asks the kernel who calls.
-fn share_memory(call: &mut Call, arguments: &CloneArguments) -> Result<usize> {
+fn share_memory(call: &mut Call, arguments: &CloneArguments) -> Outcome {
     let fiber = call.fiber;
     if arguments.has(CLONE_VFORK) {
-        thread::become_parent(fiber);
+        placement::bind(fiber, Reasons::HAS_CHILDREN);
     } else {
-        binding::pin(fiber, Sysno::clone);
+        placement::pin(fiber, Sysno::clone);
     }
     if fiber.needs_attention() {
-        return Err(Errno::ERESTARTNOINTR);
+        return Err(Interrupted(Restart::Always));
     }
 
-    lifecycle::share_all();
-    fiber.set(if arguments.has(CLONE_VFORK) { Flag::Vforked } else { Flag::Cloned });
-    if arguments.has(CLONE_VFORK) {
-        fiber.set(Flag::ChildNeedsMask);
-    }
-    fiber.install();
+    facts::share_all();
+    let child = if arguments.has(CLONE_VFORK) {
+        Borrowers::VFORK | Borrowers::VFORK_NEEDS_MASK
+    } else {
+        Borrowers::CLONE
+    };
+    fiber.set_borrowers(fiber.borrowers() | child);
     call.in_callers_frame()
 }
 
-pub fn exit(call: &mut Call) -> Result<usize> {
-    thread::exit(call.fiber, call.arguments[0])
+pub fn exit(call: &mut Call) -> Outcome {
+    thread::exit(call.fiber, call.arguments[0] as u32)
 }
 
 /// The new program gets the fiber's mask, pending signals and ignored signals.
-pub fn exec(call: &mut Call) -> Result<usize> {
+pub fn exec(call: &mut Call) -> Outcome {
     let fiber = call.fiber;
-    binding::pin(fiber, call.name());
     if signal::is_handler_due(fiber) {
-        return Err(Errno::ERESTARTNOINTR);
+        return Err(Interrupted(Restart::Always));
     }
-    mask::set_real(fiber, fiber.signal_mask.load(Relaxed))?;
-    binding::flush_pending(fiber, !0);
+    mask::set_real(fiber, fiber.signal_mask())?;
+    fiber.pending.move_to_kernel(!0, fiber.carrier().tid());
     let result = fiber.carrier().without_kicks(|| actions::with_ignored_faults(|| call.forward()));
-    fiber.demand(attention::RECORDED);
-    result.unwrap_or(Err(Errno::ERESTARTNOINTR))
+    fiber.demand(Attention::RECORDED);
+    result.unwrap_or(Err(Interrupted(Restart::Always)))
 }
 
-pub fn wait(call: &mut Call) -> Result<usize> {
-    let options = call.int(if call.is(Sysno::wait4) { 2 } else { 3 });
-    let result = if options & libc::WNOHANG == 0 { call.slow() } else { call.forward() };
-    result.inspect(|_| thread::check_children(call.fiber))
+pub fn may_hang(call: &Call) -> bool {
+    call.int(if call.is(Sysno::wait4) { 2 } else { 3 }) & libc::WNOHANG == 0
+}
+
+pub fn wait(call: &mut Call) -> Outcome {
+    let result = call.forward()?;
+    thread::check_children(call.fiber);
+    Ok(result)
 }

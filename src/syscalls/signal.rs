@@ -2,137 +2,148 @@
 
 use super::{Call, identity};
 use crate::arch::signal_frame::{AltStack, SignalInfo};
-use crate::fiber::{Fiber, registry};
-use crate::io::{Kind, lifecycle};
-use crate::scheduler::roaming;
+use crate::fiber::registry;
+use crate::io::{Kind, tracking};
+use crate::outcome::{Error, Outcome};
+use crate::scheduler::placement;
 use crate::signal::actions::{self, Action};
-use crate::signal::{self, alt_stack, binding, mask, process};
-use crate::sync::Relaxed;
+use crate::signal::{self, alt_stack, mask, process};
 use crate::sys::signals::{ALL, KICK, LAST, SET_SIZE, SignalSet, bit};
-use crate::sys::{self, Errno, Result, Sysno, user};
-use crate::thread::{self, Birth};
+use crate::sys::{self, Errno, Sysno, user};
+use crate::thread::{self, Creation};
 
 /// Reads a mask argument, which may be null.
-pub fn read_mask(address: usize, size: usize) -> Result<Option<SignalSet>> {
-    if address != 0 && size != SET_SIZE { Err(Errno::EINVAL) } else { user::read_optional(address) }
+pub fn read_mask(address: usize, size: usize) -> Outcome<Option<SignalSet>> {
+    if address != 0 && size != SET_SIZE {
+        Err(Error(Errno::INVAL))
+    } else {
+        Ok(user::read_optional(address)?)
+    }
 }
 
-pub fn sigaction(call: &mut Call) -> Result<usize> {
+pub fn sigaction(call: &mut Call) -> Outcome {
     let ([_, new_at, old_at, size, ..], signal) = (call.arguments, call.int(0));
     if size != SET_SIZE {
-        return Err(Errno::EINVAL);
+        return Err(Error(Errno::INVAL));
     }
     let old = match user::read_optional::<Action>(new_at)? {
-        _ if !(1..=LAST).contains(&signal) => return Err(Errno::EINVAL),
+        _ if !(1..=LAST).contains(&signal) => return Err(Error(Errno::INVAL)),
         Some(new) => actions::set(signal, new)?,
         None => actions::get(signal),
     };
-    user::write_optional(old_at, &old).map(|()| 0)
-}
-
-pub fn sigprocmask(call: &mut Call) -> Result<usize> {
-    let ends_thread_creation = Birth::of(call.fiber).is_some() && call.fiber.signal_mask.load(Relaxed) == ALL;
-    let result = change_mask(call.fiber, call.arguments)?;
-    if ends_thread_creation {
-        thread::consider_roaming(call.fiber);
-    }
-    Ok(result)
+    user::write_optional(old_at, &old)?;
+    Ok(0)
 }
 
 #[inline(always)]
-pub fn change_mask(fiber: &'static Fiber, [how, set_at, old_at, size, ..]: [usize; 6]) -> Result<usize> {
+pub fn sigprocmask(call: &mut Call) -> Outcome {
+    let (fiber, [how, set_at, old_at, size, ..]) = (call.fiber, call.arguments);
     if size != SET_SIZE {
-        return Err(Errno::EINVAL);
+        return Err(Error(Errno::INVAL));
     }
-    let old = fiber.signal_mask.load(Relaxed);
+    let old = fiber.signal_mask();
     if let Some(set) = user::read_optional::<SignalSet>(set_at)? {
         let new = match how as i32 {
             libc::SIG_BLOCK => old | set,
             libc::SIG_UNBLOCK => old & !set,
             libc::SIG_SETMASK => set,
-            _ => return Err(Errno::EINVAL),
+            _ => return Err(Error(Errno::INVAL)),
         };
         mask::set(fiber, new)?;
+        // glibc blocks every signal round the `clone` of a new thread, and the main thread cannot leave then.
+        if fiber.is_bound() && old == ALL && Creation::of(&fiber).is_some() {
+            thread::consider_roaming(fiber);
+        }
     }
-    user::write_optional(old_at, &old).map(|()| 0)
+    user::write_optional(old_at, &old)?;
+    Ok(0)
 }
 
-pub fn sigpending(call: &mut Call) -> Result<usize> {
-    roaming::go_home(call.fiber);
-    let pending = (process::pending() | call.fiber.pending.set()) & call.fiber.signal_mask.load(Relaxed);
-    user::write_slice(call.arguments[0], pending.to_ne_bytes().get(..call.arguments[1]).ok_or(Errno::EINVAL)?)
-        .map(|()| 0)
+pub fn sigpending(call: &mut Call) -> Outcome {
+    let pending = (process::pending() | call.fiber.pending.set()) & call.fiber.signal_mask();
+    user::write_slice(
+        call.arguments[0],
+        pending.to_ne_bytes().get(..call.arguments[1]).ok_or(Errno::INVAL)?,
+    )?;
+    Ok(0)
 }
 
-pub fn sigaltstack(call: &mut Call) -> Result<usize> {
+pub fn sigaltstack(call: &mut Call) -> Outcome {
     let sp = call.frame.registers.sp;
     let old = alt_stack::get(call.fiber, sp);
     if let Some(new) = user::read_optional::<AltStack>(call.arguments[0])? {
         alt_stack::set(call.fiber, sp, new)?;
     }
-    user::write_optional(call.arguments[1], &old).map(|()| 0)
+    user::write_optional(call.arguments[1], &old)?;
+    Ok(0)
 }
 
-pub fn sigtimedwait(call: &mut Call) -> Result<usize> {
+pub fn sigtimedwait(call: &mut Call) -> Outcome {
     let [set_at, info_at, _, size, ..] = call.arguments;
-    let set = read_mask(set_at, size)?.ok_or(Errno::EFAULT)? & !bit(KICK);
-    binding::pin(call.fiber, Sysno::rt_sigtimedwait);
+    let set = read_mask(set_at, size)?.ok_or(Errno::FAULT)? & !bit(KICK);
     // Fault signals are never left pending in the kernel.
     let queued = call.fiber.pending.lock().take(set);
-    match queued.or_else(|| process::STRAYS.take(set)) {
-        Some(info) => user::write_optional(info_at, &info).map(|()| info.signal as usize),
+    match queued.or_else(|| process::MISDIRECTED.take(set)) {
+        Some(info) => {
+            user::write_optional(info_at, &info)?;
+            Ok(info.signal as usize)
+        }
         None => call.forward_with(0, &raw const set as usize),
     }
 }
 
-pub fn signalfd(call: &mut Call) -> Result<usize> {
-    lifecycle::expect_signalfds();
-    call.pinned().inspect(|&fd| lifecycle::change_kind(fd as i32, Kind::Signals))
+pub fn signalfd(call: &mut Call) -> Outcome {
+    tracking::expect_signalfds();
+    call.forward().inspect(|&fd| tracking::change_kind(fd as i32, Kind::Signals))
 }
 
-pub fn to_thread(call: &mut Call) -> Result<usize> {
+fn id_argument(call: &Call) -> usize {
+    usize::from(!call.is(Sysno::tkill))
+}
+
+pub fn is_for_caller(call: &Call) -> bool {
+    call.int(id_argument(call)) == call.fiber.id()
+}
+
+pub fn to_thread(call: &mut Call) -> Outcome {
     let pid = sys::getpid();
-    let id_at = usize::from(!call.is(Sysno::tkill));
+    let id_at = id_argument(call);
     let (id, signal) = (call.int(id_at), call.int(id_at + 1));
     if id_at == 1 && call.int(0) != pid {
         return call.forward_with(id_at, thread::foreign_tid(call.int(0), id) as usize);
     } else if !(0..=LAST).contains(&signal) {
-        return if registry::peek(id).is_some() { Err(Errno::EINVAL) } else { call.forward() };
+        return if registry::peek(id).is_some() { Err(Error(Errno::INVAL)) } else { call.forward() };
     }
     let info = if call.is(Sysno::rt_tgsigqueueinfo) {
         let mut info = user::read::<SignalInfo>(call.arguments[3])?;
         if (info.code >= 0 || info.code == libc::SI_TKILL) && id != call.fiber.id() {
-            return Err(Errno::EPERM);
+            return Err(Error(Errno::PERM));
         }
         info.signal = signal;
         info
     } else {
         SignalInfo::new(signal, libc::SI_TKILL, pid as u32, rustix::process::getuid().as_raw())
     };
-    if id == call.fiber.id() {
-        roaming::go_home(call.fiber);
-    }
     let sent = registry::with(id, |target| match (target.own_tid(), signal) {
         (Some(tid), _) => call.forward_with(id_at, tid as usize).inspect(|_| {
             // Its home would call it back too, but only after it might have run on.
-            if signal != 0 && roaming::is_away(target) {
-                roaming::recall();
+            if signal != 0 && target.is_roaming() {
+                placement::recall_main();
             }
         }),
         (None, 0) => Ok(0),
         // glibc then leaves the thread out of a change of credentials, which its carrier makes instead.
-        (None, KICK) => Err(Errno::ESRCH),
+        (None, KICK) => Err(Error(Errno::SRCH)),
         (None, libc::SIGKILL | libc::SIGSTOP) => {
             call.at_once(Sysno::kill, [pid as usize, signal as usize, 0, 0, 0, 0])
         }
-        (None, _) => signal::send(target, info, call.fiber).map(|()| 0),
+        (None, _) => signal::send(target, info, call.fiber).map(|()| 0).map_err(Error),
     });
     sent.unwrap_or_else(|| call.forward())
 }
 
 /// A signal to oneself must be delivered before the call returns, if no other thread takes it.
-pub fn to_process(call: &mut Call) -> Result<usize> {
-    roaming::go_home(call.fiber);
+pub fn to_process(call: &mut Call) -> Outcome {
     let target =
         if call.is(Sysno::pidfd_send_signal) { call.int(0) } else { identity::process_for(call.int(0)) };
     let result = call.forward_with(0, target as usize)?;

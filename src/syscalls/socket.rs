@@ -3,11 +3,12 @@
 use libc::{SOCK_CLOEXEC, SOCK_NONBLOCK};
 
 use super::{Call, descriptor};
-use crate::io::lifecycle::{self, Epoch};
-use crate::io::{self, CANNOT_PARK, Descriptor, Event, Kind, Transfer, poll_one};
-use crate::sys::{Errno, Result, Sysno, user};
+use crate::io::facts::Epoch;
+use crate::io::{Descriptor, Event, IoManager, Kind, Transfer, poll_one, tracking};
+use crate::outcome::{CannotPark, Error, Outcome};
+use crate::sys::{Errno, Sysno, user};
 
-pub fn accept(call: &mut Call) -> Result<usize> {
+pub fn accept(call: &mut Call) -> Outcome {
     if !descriptor::is_tracked(call) {
         return call.forward();
     }
@@ -31,7 +32,7 @@ pub fn accept(call: &mut Call) -> Result<usize> {
             epoch = Epoch::now();
             listener.as_only_acceptor(|| {
                 if poll_one(fd, libc::POLLIN) == 0 {
-                    Err(Errno::EAGAIN)
+                    Err(Error(Errno::AGAIN))
                 } else {
                     call.forward_with(0, fd as usize)
                 }
@@ -40,11 +41,11 @@ pub fn accept(call: &mut Call) -> Result<usize> {
     };
     // An option that made the listener opaque may be inherited or not.
     let kind = if listener.kind().is_socket() { listener.kind() } else { Kind::Unknown };
-    lifecycle::made(accepted as i32, kind, flags & SOCK_NONBLOCK != 0, epoch);
+    tracking::made(accepted as i32, kind, flags & SOCK_NONBLOCK != 0, epoch);
     Ok(accepted)
 }
 
-pub fn connect(call: &mut Call) -> Result<usize> {
+pub fn connect(call: &mut Call) -> Outcome {
     let Some(socket) = call.descriptor() else { return call.forward() };
     let is_local = user::read::<u16>(call.arguments[1]) == Ok(libc::AF_UNIX as u16);
     let has_handshake = matches!(socket.kind(), Kind::Tcp | Kind::Stream)
@@ -53,33 +54,34 @@ pub fn connect(call: &mut Call) -> Result<usize> {
     if !has_handshake || socket.is_nonblocking()? {
         return call.forward();
     } else if socket.kind().is_opaque() {
-        return Err(CANNOT_PARK);
+        return Err(CannotPark);
     }
     // Calling again is how a connection is finished, and how its error is collected.
     let mut at_timeout = None;
-    let result = socket.block_on(Transfer { takes_turns: false, ..Transfer::once(Event::Write) }, |fd, _| {
-        let [_, address, length, ..] = call.arguments;
-        match socket
-            .without_blocking(fd, || call.at_once(Sysno::connect, [fd as usize, address, length, 0, 0, 0]))
-        {
-            Err(error @ (Errno::EINPROGRESS | Errno::EALREADY)) => {
-                at_timeout.get_or_insert(error);
-                Err(Errno::EAGAIN)
+    let result =
+        socket.block_on(Transfer { is_exclusive: false, ..Transfer::once(Event::Write) }, |fd, _| {
+            let [_, address, length, ..] = call.arguments;
+            match socket.without_blocking(fd, || {
+                call.at_once(Sysno::connect, [fd as usize, address, length, 0, 0, 0])
+            }) {
+                Err(error @ Error(Errno::INPROGRESS | Errno::ALREADY)) => {
+                    at_timeout.get_or_insert(error);
+                    Err(Error(Errno::AGAIN))
+                }
+                // A Unix listener's backlog is full, and nothing reports when it has room.
+                Err(Error(Errno::AGAIN)) => Err(CannotPark),
+                result => result,
             }
-            // A Unix listener's backlog is full, and nothing reports when it has room.
-            Err(Errno::EAGAIN) => Err(CANNOT_PARK),
-            result => result,
-        }
-    });
-    result.map_err(|error| at_timeout.filter(|_| error == Errno::EAGAIN).unwrap_or(error))
+        });
+    result.map_err(|error| at_timeout.filter(|_| error == Error(Errno::AGAIN)).unwrap_or(error))
 }
 
 /// A Unix socket that is full does not become writable when it is shut down.
-pub fn shutdown(call: &mut Call) -> Result<usize> {
-    call.forward().inspect(|_| io::cancel_event(call.int(0), Event::Write))
+pub fn shutdown(call: &mut Call) -> Outcome {
+    call.forward().inspect(|_| IoManager::cancel_event(call.int(0), Event::Write))
 }
 
-pub fn setsockopt(call: &mut Call) -> Result<usize> {
+pub fn setsockopt(call: &mut Call) -> Outcome {
     const SO_TIMESTAMPING_NEW: i32 = 65;
     const SO_RCVTIMEO_NEW: i32 = 66;
     const SO_SNDTIMEO_NEW: i32 = 67;
@@ -91,7 +93,7 @@ pub fn setsockopt(call: &mut Call) -> Result<usize> {
         (libc::SOL_SOCKET, libc::SO_RCVTIMEO | libc::SO_SNDTIMEO | SO_RCVTIMEO_NEW | SO_SNDTIMEO_NEW) => {
             // A negative timeout means no waiting, and reads back as none.
             let is_negative = user::read::<i64>(value).is_ok_and(|seconds| seconds < 0);
-            (lifecycle::changing_timeouts(fd, || call.forward())?, is_negative.then_some(Kind::UnusualSocket))
+            (tracking::changing_timeouts(fd, || call.forward())?, is_negative.then_some(Kind::UnusualSocket))
         }
         (libc::SOL_SOCKET, libc::SO_RCVLOWAT | libc::SO_TIMESTAMPING | SO_TIMESTAMPING_NEW)
         | (libc::IPPROTO_TCP, libc::TCP_ULP | libc::TCP_FASTOPEN_CONNECT) => {
@@ -99,6 +101,8 @@ pub fn setsockopt(call: &mut Call) -> Result<usize> {
         }
         _ => (call.forward()?, None),
     };
-    kind.into_iter().for_each(|kind| lifecycle::change_kind(fd, kind));
+    if let Some(kind) = kind {
+        tracking::change_kind(fd, kind);
+    }
     Ok(result)
 }

@@ -4,9 +4,11 @@ use rustix::fs::OFlags;
 
 use super::vector::Buffers;
 use super::{Call, message, proc_files};
-use crate::io::{CANNOT_PARK, Descriptor, Event, Kind, Transfer, poll_one};
-use crate::signal::{binding, mask};
-use crate::sys::{self, Errno, Result, Sysno};
+use crate::io::{Descriptor, Event, Kind, Transfer, poll_one};
+use crate::outcome::{CannotPark, Error, Outcome};
+use crate::scheduler::placement;
+use crate::signal::mask;
+use crate::sys::{self, Errno, Sysno};
 
 /// A transfer this large takes long enough, even from the page cache, to be worth giving the worker away.
 const LONG_FILE_TRANSFER: usize = 1 << 20;
@@ -28,11 +30,15 @@ fn has_offset_or_flags(call: &Call) -> bool {
         && (call.arguments[3] != usize::MAX || call.int(5) != 0)
 }
 
-pub fn positioned(call: &mut Call) -> Result<usize> {
-    if buffers(call).length() >= Some(LONG_FILE_TRANSFER) { call.slow() } else { call.forward() }
+pub fn is_long(call: &Call) -> bool {
+    buffers(call).length() >= Some(LONG_FILE_TRANSFER)
 }
 
-pub fn read(call: &mut Call) -> Result<usize> {
+fn positioned(call: &Call) -> Outcome {
+    if is_long(call) { Err(CannotPark) } else { call.forward() }
+}
+
+pub fn read(call: &mut Call) -> Outcome {
     let Some(descriptor) = call.descriptor() else { return call.forward() };
     let buffers = buffers(call);
     let Some(length) = buffers.length().filter(|_| !has_offset_or_flags(call)) else {
@@ -48,25 +54,25 @@ pub fn read(call: &mut Call) -> Result<usize> {
                 .unwrap_or_else(|| read_if_ready(call, &descriptor, fd, buffers))
         }),
         Kind::Signals => {
-            binding::pin(call.fiber, Sysno::signalfd4);
+            placement::pin(call.fiber, Sysno::signalfd4);
             call.forward()
         }
         Kind::Terminal => mask::with_job_control(call.fiber, || call.slow()),
-        kind if kind.is_opaque() && descriptor.is_nonblocking() == Ok(false) => call.slow(),
+        kind if kind.is_opaque() && descriptor.is_nonblocking() == Ok(false) => Err(CannotPark),
         _ => positioned(call),
     }
 }
 
-pub fn write(call: &mut Call) -> Result<usize> {
+pub fn write(call: &mut Call) -> Outcome {
     let buffers = buffers(call);
     let Some(descriptor) = call.descriptor() else { return proc_files::write_if_name(call, buffers) };
     let Some(length) = buffers.length().filter(|_| !has_offset_or_flags(call)) else {
         return positioned(call);
     };
     let transfer = Transfer::whole(Event::Write, length);
-    let result = match descriptor.kind() {
+    match descriptor.kind() {
         Kind::Tcp | Kind::Stream | Kind::Datagram => {
-            let transfer = Transfer { takes_turns: descriptor.kind() != Kind::Datagram, ..transfer };
+            let transfer = Transfer { is_exclusive: descriptor.kind() != Kind::Datagram, ..transfer };
             descriptor
                 .block_on(transfer, |fd, done| message::attempt(call, fd, Event::Write, buffers, done, 0))
         }
@@ -83,10 +89,9 @@ pub fn write(call: &mut Call) -> Result<usize> {
         }),
         Kind::Terminal => mask::with_job_control(call.fiber, || call.slow()),
         Kind::ThreadName => proc_files::write_if_name(call, buffers),
-        kind if kind.is_opaque() && descriptor.is_nonblocking() == Ok(false) => Err(CANNOT_PARK),
+        kind if kind.is_opaque() && descriptor.is_nonblocking() == Ok(false) => Err(CannotPark),
         _ => positioned(call),
-    };
-    if result == Err(CANNOT_PARK) { call.slow_write() } else { result }
+    }
 }
 
 /// `None` if the descriptor has no way to be asked not to block.
@@ -97,7 +102,7 @@ fn without_waiting(
     how: Sysno,
     buffers: Buffers,
     done: usize,
-) -> Option<Result<usize>> {
+) -> Option<Outcome> {
     if descriptor.refuses_nowait() {
         return None;
     }
@@ -106,7 +111,7 @@ fn without_waiting(
         call.at_once(how, [fd as usize, segments, count, current_position, 0, libc::RWF_NOWAIT as usize])
     };
     match buffers.after(done, attempt) {
-        Err(Errno::EOPNOTSUPP | Errno::ENOSYS | Errno::EPERM) if done == 0 => {
+        Err(Error(Errno::OPNOTSUPP | Errno::NOSYS | Errno::PERM)) if done == 0 => {
             descriptor.note_refuses_nowait();
             None
         }
@@ -115,8 +120,8 @@ fn without_waiting(
 }
 
 /// If another reader wins the race after the poll, the call blocks and the monitor steps in.
-fn read_if_ready(call: &Call, descriptor: &Descriptor, fd: i32, buffers: Buffers) -> Result<usize> {
-    let flags = rustix::fs::fcntl_getfl(sys::borrow(fd)?).map_err(sys::errno)?;
+fn read_if_ready(call: &Call, descriptor: &Descriptor, fd: i32, buffers: Buffers) -> Outcome {
+    let flags = rustix::fs::fcntl_getfl(sys::borrow(fd)?)?;
     let is_too_short = descriptor.kind() == Kind::Counter && buffers.length() < Some(size_of::<u64>());
     if flags.intersects(OFlags::NONBLOCK | OFlags::WRONLY) || is_too_short || poll_one(fd, libc::POLLIN) != 0
     {
@@ -130,14 +135,14 @@ fn read_if_ready(call: &Call, descriptor: &Descriptor, fd: i32, buffers: Buffers
             )
         })
     } else {
-        Err(Errno::EAGAIN)
+        Err(Error(Errno::AGAIN))
     }
 }
 
-pub fn sendfile(call: &mut Call) -> Result<usize> {
+pub fn sendfile(call: &mut Call) -> Outcome {
     let Some(socket) = call.descriptor() else { return call.forward() };
     let [_, source, offset, count, ..] = call.arguments;
-    let result = match (Buffers::Flat { address: 0, length: count }).length() {
+    match (Buffers::Flat { address: 0, length: count }).length() {
         Some(wanted) if matches!(socket.kind(), Kind::Tcp | Kind::Stream) && !socket.is_nonblocking()? => {
             socket.block_on(Transfer::whole(Event::Write, wanted), |fd, done| {
                 socket.without_blocking(fd, || {
@@ -145,8 +150,7 @@ pub fn sendfile(call: &mut Call) -> Result<usize> {
                 })
             })
         }
-        Some(_) if !socket.kind().is_socket() => Err(CANNOT_PARK),
+        Some(_) if !socket.kind().is_socket() => Err(CannotPark),
         _ => call.forward(),
-    };
-    if result == Err(CANNOT_PARK) { call.slow_write() } else { result }
+    }
 }

@@ -2,6 +2,7 @@
 
 use libc::iovec;
 
+use crate::outcome::Outcome;
 use crate::sys::{Errno, Result, user};
 
 /// The kernel moves no more than this in one call.
@@ -33,7 +34,7 @@ impl Buffers {
 
     /// Calls `transfer` with an array of segments, and their count, for some of what comes after `done` bytes.
     #[inline]
-    pub fn after(self, done: usize, transfer: impl FnOnce(usize, usize) -> Result<usize>) -> Result<usize> {
+    pub fn after(self, done: usize, transfer: impl FnOnce(usize, usize) -> Outcome) -> Outcome {
         let (address, length) = match self {
             Self::Flat { address, length } => (address + done, length.min(MOST_BYTES) - done),
             Self::Scattered { segments, count } => {
@@ -49,7 +50,7 @@ impl Buffers {
                     return transfer(segments + index * size_of::<iovec>(), count - index);
                 }
                 let split = segment(segments, index)?;
-                (split.iov_base as usize + skip, split.iov_len.checked_sub(skip).ok_or(Errno::EINVAL)?)
+                (split.iov_base as usize + skip, split.iov_len.checked_sub(skip).ok_or(Errno::INVAL)?)
             }
         };
         let rest = iovec { iov_base: address as *mut _, iov_len: length };

@@ -3,7 +3,7 @@
 //! The kernel does that for a thread that ends in a real exit, and the runtime for a shared fiber.
 //! glibc's joiners of such a fiber park in the futex table. Any other waiter is in the kernel.
 
-use crate::fiber::{Fiber, Flag, registry};
+use crate::fiber::{Current, Fiber, registry};
 use crate::futex::{self, ANY_BIT};
 use crate::glibc;
 use crate::scheduler::{self, Worker};
@@ -24,7 +24,7 @@ pub fn key(word: usize) -> usize {
 #[inline(always)]
 pub fn is_in_table(word: usize) -> bool {
     let thread = glibc::id_beside_join_word(word).and_then(registry::peek);
-    thread.is_some_and(|thread| thread.clear_tid.load(Relaxed) == word && !thread.is(Flag::JoinedInKernel))
+    thread.is_some_and(|thread| thread.clear_tid() == word && !thread.life.is_joined_in_kernel.load(Relaxed))
 }
 
 /// Runs a wait in the kernel on a shared futex, which may be some fiber's word.
@@ -42,14 +42,23 @@ pub fn note_foreign_waiter() {
 
 /// Has the kernel clear the running bound fiber's word, however its kernel thread ends. The joiners
 /// that are woken here wait again in the kernel.
-pub(super) fn leave_to_kernel(fiber: &Fiber) {
-    fiber.set(Flag::JoinedInKernel);
-    let word = fiber.clear_tid.load(Relaxed);
+pub(super) fn leave_to_kernel(fiber: Current) {
+    fiber.life.is_joined_in_kernel.store(true, SeqCst);
+    let word = fiber.clear_tid();
     // The kernel has had the main thread's word from the start.
     if word != 0 || registry::is_virtual(fiber.id()) {
         // SAFETY: the word is the one that glibc or the program gave for this thread.
         let _ = unsafe { syscall!(Sysno::set_tid_address, word) };
         scheduler::wake_all(&futex::take(key(word), usize::MAX, ANY_BIT), None);
+    }
+}
+
+/// `set_tid_address(2)`.
+pub(crate) fn set_word(fiber: Current, word: usize) {
+    fiber.life.clear_tid.store(word, Relaxed);
+    if fiber.life.is_joined_in_kernel.load(Relaxed) || fiber.is_main() {
+        // SAFETY: the program asked for it. It cannot fail.
+        let _ = unsafe { syscall!(Sysno::set_tid_address, word) };
     }
 }
 
@@ -64,7 +73,7 @@ impl Cleared {
     /// A joiner may free the fiber's stack as soon as this has run.
     #[inline]
     pub fn clear(fiber: &Fiber) -> Self {
-        let word = fiber.clear_tid.load(Relaxed);
+        let word = fiber.clear_tid();
         // As in the kernel, a bad address is passed over.
         let _ = user::write_optional(word, &0u32);
         Self { word, is_glibcs: word == glibc::join_word(fiber.thread_pointer()) }

@@ -4,18 +4,19 @@ use std::cell::Cell;
 
 use libc::c_void;
 use once_cell::race::OnceNonZeroUsize;
-use runtime::fiber::{Fiber, Flag, registry};
+use runtime::fiber::{Current, Fiber, registry};
+use runtime::scheduler::placement;
 use runtime::sys::{Errno, Result};
-use runtime::{gate, thread, wait};
+use runtime::{gate, wait};
 
-use super::baton::Baton;
+use super::fair_lock::FairLock;
 use super::lane::Lane;
 use super::manager::Manager;
 use super::{fibers, runner, status};
 
 pub struct Caller {
     /// Stands in for a fiber where there is no gate. It parks the kernel thread.
-    stand_in: Cell<Option<&'static Fiber>>,
+    stand_in: Cell<Option<Current>>,
     has_destructor: Cell<bool>,
     /// Its handle, or 0 until somebody asks.
     pub handle: Cell<u64>,
@@ -48,7 +49,11 @@ fn key() -> Result<libc::pthread_key_t> {
         // SAFETY: the handlers are functions of this library's.
         unsafe {
             status(libc::pthread_key_create(&raw mut key, Some(thread_ended)))?;
-            status(libc::pthread_atfork(None, None, Some(super::after_fork)))?;
+            status(libc::pthread_atfork(
+                Some(super::before_fork),
+                Some(super::thaw),
+                Some(super::after_fork),
+            ))?;
         }
         Ok(std::num::NonZero::<usize>::MIN.saturating_add(key as usize))
     });
@@ -58,14 +63,23 @@ fn key() -> Result<libc::pthread_key_t> {
 extern "C" fn thread_ended(_: *mut c_void) {
     Caller::with(|me| {
         me.enter(|fiber| {
-            me.baton().inspect(|baton| baton.pass_on(fiber));
+            if let Some(lock) = me.tie() {
+                lock.release(fiber);
+            }
             fibers::finish(me.handle.get());
-            me.serves.get().inspect(|lane| runner::abandon(lane, fiber));
-            me.counted_by.get().inspect(|manager| manager.end_work());
+            if let Some(lane) = me.serves.get() {
+                runner::abandon(lane, fiber);
+            }
+            if let Some(manager) = me.counted_by.get() {
+                manager.end_work();
+            }
         });
         me.forget();
         me.has_destructor.set(false);
-        me.stand_in.take().map(registry::release);
+        if let Some(stand_in) = me.stand_in.take() {
+            // SAFETY: it has no stack, and this was the only `Current` of it.
+            unsafe { registry::release(*stand_in) };
+        }
     });
 }
 
@@ -92,8 +106,12 @@ impl Caller {
         crate::startup::switch_on();
         // SAFETY: the value only has to be other than null.
         status(unsafe { libc::pthread_setspecific(key()?, std::ptr::from_ref(self).cast()) })?;
-        if Fiber::current().is_none() && self.stand_in.get().is_none() {
-            self.stand_in.set(Some(registry::create(|fiber| fiber.set(Flag::Bound)).ok_or(Errno::EAGAIN)?));
+        if Fiber::of_caller().is_none() && self.stand_in.get().is_none() {
+            let stand_in = registry::create(|_| ()).ok_or(Errno::AGAIN)?;
+            // SAFETY: it was made to stand for the caller.
+            let stand_in = unsafe { Current::new(stand_in) };
+            placement::start_without_carrier(stand_in);
+            self.stand_in.set(Some(stand_in));
         }
         self.has_destructor.set(true);
         Ok(())
@@ -101,7 +119,7 @@ impl Caller {
 
     /// Runs runtime code, which may allocate and take our locks, but calls neither libc nor the program.
     #[inline]
-    pub fn enter<R>(&self, work: impl FnOnce(&'static Fiber) -> R) -> R {
+    pub fn enter<R>(&self, work: impl FnOnce(Current) -> R) -> R {
         match self.stand_in.get() {
             Some(fiber) => work(fiber),
             None => gate::inside(work).expect("a prepared caller is a fiber or has a stand-in"),
@@ -124,17 +142,17 @@ impl Caller {
     }
 
     #[inline]
-    pub fn baton(&self) -> Option<&'static Baton> {
-        self.place.get()?.baton.as_ref()
+    pub fn tie(&self) -> Option<&'static FairLock> {
+        self.place.get()?.tie.as_ref()
     }
 
     /// Lets other work that is tied to the caller's worker run during `wait`, as a parked fiber does.
     #[inline]
     pub fn pausing<R>(&self, wait: impl FnOnce() -> R) -> R {
-        let Some(baton) = self.baton() else { return wait() };
-        self.enter(|fiber| baton.pass_on(fiber));
+        let Some(lock) = self.tie() else { return wait() };
+        self.enter(|fiber| lock.release(fiber));
         let result = wait();
-        self.enter(|fiber| baton.take(fiber));
+        self.enter(|fiber| lock.acquire(fiber));
         result
     }
 
@@ -145,23 +163,31 @@ impl Caller {
     }
 
     /// Moves the caller. A bound fiber stays on its kernel thread, and so cannot be tied.
-    pub fn move_to(&self, fiber: &'static Fiber, lane: &'static Lane) -> Result<()> {
+    pub fn move_to(&self, fiber: Current, lane: &'static Lane) -> Result<()> {
         if !self.has_gate() {
-            self.baton().inspect(|baton| baton.pass_on(fiber));
-            lane.baton.as_ref().inspect(|baton| baton.take(fiber));
-        } else if !thread::move_to(fiber, lane.worker(fiber), lane.index.is_some()) && lane.index.is_some() {
-            return Err(Errno::EOPNOTSUPP);
+            if let Some(lock) = self.tie() {
+                lock.release(fiber);
+            }
+            if let Some(lock) = lane.tie.as_ref() {
+                lock.acquire(fiber);
+            }
+        } else if !placement::move_to(fiber, lane.worker(fiber), lane.index.is_some(), fiber.signal_mask())
+            && lane.index.is_some()
+        {
+            return Err(Errno::OPNOTSUPP);
         }
         self.place.set(Some(lane));
         Ok(())
     }
 
     /// Moves the caller, and makes the `stop` of the lane's manager wait for it in place of any other.
-    pub fn switch_to(&self, fiber: &'static Fiber, lane: &'static Lane) -> Result<()> {
+    pub fn switch_to(&self, fiber: Current, lane: &'static Lane) -> Result<()> {
         let manager = lane.manager();
         manager.begin_work()?;
         self.move_to(fiber, lane).inspect_err(|_| manager.end_work())?;
-        self.counted_by.replace(Some(manager)).inspect(|left| left.end_work());
+        if let Some(left) = self.counted_by.replace(Some(manager)) {
+            left.end_work();
+        }
         Ok(())
     }
 }

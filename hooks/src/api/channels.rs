@@ -1,8 +1,8 @@
 //! muduo's `Channel`: callbacks, tied to one worker, that fire for as long as a descriptor is ready.
 
 use libc::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT};
-use runtime::fiber::Fiber;
-use runtime::io::Subscription;
+use runtime::fiber::Current;
+use runtime::io::{IoManager, Subscription};
 use runtime::scheduler::{Notify, Worker};
 use runtime::sys::{Errno, Result};
 
@@ -52,7 +52,7 @@ impl Notify for Notices {
 }
 
 impl Channel {
-    fn look_again(&mut self, id: u64, by: &Fiber) {
+    fn look_again(&mut self, id: u64, by: Current) {
         if self.turn == Turn::Waiting && self.subscription.as_mut().is_some_and(|watched| watched.poll() != 0)
         {
             self.turn = Turn::Queued;
@@ -60,14 +60,14 @@ impl Channel {
         }
     }
 
-    fn set_enabled(&mut self, id: u64, enabled: u32, by: &Fiber) -> Result<()> {
+    fn set_enabled(&mut self, id: u64, enabled: u32, by: Current) -> Result<()> {
         let manager = self.lane.manager();
         let mut subscription = None;
         if enabled != 0 {
             // SAFETY: `Notices` is a transparent wrapper.
             let notices = unsafe { &*std::ptr::from_ref(self.lane).cast::<Notices>() };
             manager.begin_work()?;
-            let made = Subscription::new(self.fd, enabled, self.lane.worker(by), notices, id);
+            let made = Subscription::new(self.fd, enabled, IoManager::on(self.lane.worker(by)), notices, id);
             subscription = Some(made.inspect_err(|_| manager.end_work())?);
         }
         self.enabled = enabled;
@@ -87,7 +87,7 @@ pub fn new(lane: &'static Lane, fd: i32, handlers: Handlers) -> Result<u64> {
         .id())
 }
 
-pub fn switch(caller: &Fiber, id: u64, directions: u32, enables: bool) -> Result<()> {
+pub fn switch(caller: Current, id: u64, directions: u32, enables: bool) -> Result<()> {
     let mut channel = CHANNELS.lock(id)?;
     let handlers = [channel.handlers.read, channel.handlers.write];
     let allowed: u32 = DIRECTIONS
@@ -97,7 +97,7 @@ pub fn switch(caller: &Fiber, id: u64, directions: u32, enables: bool) -> Result
         .map(|(one, _)| one)
         .sum();
     if directions == 0 || directions & !allowed != 0 {
-        return Err(Errno::EINVAL);
+        return Err(Errno::INVAL);
     } else if enables {
         channel.lane.manager().admit(caller)?;
     }
@@ -105,7 +105,7 @@ pub fn switch(caller: &Fiber, id: u64, directions: u32, enables: bool) -> Result
     if enabled == channel.enabled { Ok(()) } else { channel.set_enabled(id, enabled, caller) }
 }
 
-pub fn free(caller: &Fiber, id: u64) -> Result<()> {
+pub fn free(caller: Current, id: u64) -> Result<()> {
     let mut channel = CHANNELS.lock(id)?;
     channel.set_enabled(id, 0, caller)?;
     CHANNELS.remove(channel);
@@ -135,7 +135,9 @@ pub fn run(me: &Caller, id: u64) {
         // An earlier callback may have disabled or freed the channel.
         let is_enabled =
             || me.enter(|_| CHANNELS.lock(id).is_ok_and(|channel| channel.enabled & directions as u32 != 0));
-        handler.filter(|_| is_due && is_enabled()).into_iter().for_each(Callback::call);
+        if let Some(callback) = handler.filter(|_| is_due && is_enabled()) {
+            callback.call();
+        }
     }
     me.enter(|fiber| {
         let Ok(mut channel) = CHANNELS.lock(id) else { return };

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use libc::{POLLIN, POLLOUT};
-use runtime::fiber::Fiber;
-use runtime::io::Subscription;
+use runtime::fiber::Current;
+use runtime::io::{IoManager, Subscription};
 use runtime::scheduler::{Notify, Worker};
 use runtime::sync::Mutex;
 use runtime::sys::{Errno, Result};
@@ -43,7 +43,7 @@ impl Notify for Lane {
 
 impl Event {
     /// Ends the event. A callback is given back if the caller, a runner, is to make it.
-    fn end(self, by: &Fiber, fires: bool, is_runner: bool) -> Option<Callback> {
+    fn end(self, by: Current, fires: bool, is_runner: bool) -> Option<Callback> {
         let Self { subscription, action, lane } = self;
         drop(subscription);
         let mut due = None;
@@ -66,21 +66,21 @@ impl Events {
 
     pub fn add(
         &self,
-        caller: &Fiber,
+        caller: Current,
         lane: &'static Lane,
         fd: i32,
         direction: u32,
         action: Action,
     ) -> Result<()> {
         if !DIRECTIONS.contains(&direction) {
-            return Err(Errno::EINVAL);
+            return Err(Errno::INVAL);
         }
         let (key, mut events) = (key(fd, direction), self.0.lock());
         if events.get(&key).is_some_and(|event| !event.subscription.is_closed()) {
-            return Err(Errno::EEXIST);
+            return Err(Errno::EXIST);
         }
         lane.manager().begin_work()?;
-        let subscription = Subscription::new(fd, direction, lane.worker(caller), lane, key);
+        let subscription = Subscription::new(fd, direction, IoManager::on(lane.worker(caller)), lane, key);
         let mut subscription = subscription.inspect_err(|_| lane.manager().end_work())?;
         if subscription.poll() != 0 {
             lane.announce(Task::Event(key), Origin::Fiber(caller));
@@ -91,9 +91,9 @@ impl Events {
     }
 
     /// Removes the events in `directions`, of which there must be one at least.
-    pub fn remove(&self, caller: &Fiber, fd: i32, directions: u32, fires: bool) -> Result<()> {
+    pub fn remove(&self, caller: Current, fd: i32, directions: u32, fires: bool) -> Result<()> {
         if directions == 0 || directions & !(DIRECTIONS[0] | DIRECTIONS[1]) != 0 {
-            return Err(Errno::EINVAL);
+            return Err(Errno::INVAL);
         }
         let mut events = self.0.lock();
         let removed = DIRECTIONS
@@ -104,7 +104,7 @@ impl Events {
             event.end(caller, fires, false);
             count + 1
         }) {
-            0 => Subscription::check(fd).and(Err(Errno::ENOENT)),
+            0 => Subscription::check(fd).and(Err(Errno::NOENT)),
             _ => Ok(()),
         }
     }
@@ -118,6 +118,8 @@ impl Events {
             drop(events);
             event.end(fiber, true, true)
         });
-        due.into_iter().for_each(Callback::call);
+        if let Some(callback) = due {
+            callback.call();
+        }
     }
 }

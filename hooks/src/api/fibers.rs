@@ -3,11 +3,11 @@
 use std::mem::MaybeUninit;
 
 use libc::{c_void, pthread_t};
-use runtime::fiber::{Fiber, NAME_SIZE};
+use runtime::fiber::{Current, Fiber, NAME_SIZE};
 use runtime::scheduler;
 use runtime::sync::{AtomicBool, AtomicRef, AtomicU64, Relaxed, Release, SeqCst};
 use runtime::sys::{Errno, Result};
-use runtime::thread::Placement;
+use runtime::thread::Destination;
 
 use super::caller::Caller;
 use super::lane::Lane;
@@ -49,9 +49,9 @@ pub enum State {
 
 impl State {
     pub fn of(fiber: &Fiber) -> Self {
-        match (fiber.park.is_parked(), fiber.gate.running_on.load(Relaxed)) {
+        match (fiber.is_parked(), fiber.running_on()) {
             (true, _) => Self::Parked,
-            (false, 0) if !fiber.is(runtime::fiber::Flag::Bound) => Self::Ready,
+            (false, None) if !fiber.is_bound() => Self::Ready,
             (false, _) => Self::Running,
         }
     }
@@ -73,7 +73,8 @@ pub fn create(
     argument: usize,
 ) -> Result<()> {
     let worker = me.enter(|fiber| lane.worker(fiber));
-    let placement = if lane.index.is_some() { Placement::TiedTo(worker) } else { Placement::On(worker) };
+    let destination =
+        if lane.index.is_some() { Destination::TiedTo(worker) } else { Destination::On(worker) };
     let mut attributes = MaybeUninit::uninit();
     let attributes = attributes.as_mut_ptr();
     // SAFETY: the attributes are initialised first and destroyed last, and each caller's `main` takes its argument.
@@ -91,7 +92,7 @@ pub fn create(
                 attributes,
                 main,
                 argument as *mut c_void,
-                placement,
+                destination,
             ))
         });
         libc::pthread_attr_destroy(attributes);
@@ -116,7 +117,8 @@ pub fn spawn(
     announce: impl FnOnce(u64),
 ) -> Result<()> {
     let mut padded = [0; NAME_SIZE];
-    padded[..NAME_SIZE - 1].iter_mut().zip(name).for_each(|(to, from)| *to = *from);
+    let kept = name.len().min(NAME_SIZE - 1);
+    padded[..kept].copy_from_slice(&name[..kept]);
     let record = Record {
         start: Some((callback, lane, padded)),
         is_joinable: !shape.is_detached,
@@ -129,7 +131,9 @@ pub fn spawn(
     announce(id);
     create(me, lane, signals.thread.as_ptr(), shape, main, id as usize).inspect_err(|_| {
         me.enter(|_| {
-            RECORDS.lock(id).into_iter().for_each(|record| _ = RECORDS.remove(record));
+            if let Ok(record) = RECORDS.lock(id) {
+                RECORDS.remove(record);
+            }
             lane.manager().end_work();
         });
     })
@@ -140,13 +144,15 @@ extern "C" fn main(id: *mut c_void) -> *mut c_void {
     let started = Caller::prepared(|me| {
         me.enter(|fiber| {
             let mut record = RECORDS.lock(id as u64)?;
-            let (callback, lane, name) = record.start.take().ok_or(Errno::ESRCH)?;
-            record.slot.shared.fiber.set(Some(fiber));
+            let (callback, lane, name) = record.start.take().ok_or(Errno::SRCH)?;
+            record.slot.shared.fiber.set(Some(*fiber));
             drop(record);
             me.handle.set(id as u64);
             me.place.set(Some(lane));
             me.counted_by.set(Some(lane.manager()));
-            me.baton().inspect(|baton| baton.take(fiber));
+            if let Some(lock) = me.tie() {
+                lock.acquire(fiber);
+            }
             Ok((callback, name))
         })
     });
@@ -162,7 +168,7 @@ extern "C" fn main(id: *mut c_void) -> *mut c_void {
 #[inline]
 pub fn current(me: &Caller) -> Result<u64> {
     if me.handle.get() == 0 {
-        me.handle.set(me.enter(|fiber| register(Record::default(), Some(fiber)))?.0);
+        me.handle.set(me.enter(|fiber| register(Record::default(), Some(*fiber)))?.0);
     }
     Ok(me.handle.get())
 }
@@ -181,7 +187,7 @@ pub fn finish(id: u64) {
 fn claim(id: u64, joins: bool) -> Result<pthread_t> {
     let mut record = RECORDS.lock(id)?;
     if !std::mem::take(&mut record.is_joinable) {
-        return Err(Errno::EINVAL);
+        return Err(Errno::INVAL);
     }
     record.is_being_joined = joins;
     let thread = record.slot.shared.thread.load(Relaxed);
@@ -193,7 +199,7 @@ fn claim(id: u64, joins: bool) -> Result<pthread_t> {
 
 pub fn join(me: &Caller, id: u64) -> Result<()> {
     if id != 0 && id == me.handle.get() {
-        return Err(Errno::EDEADLK);
+        return Err(Errno::DEADLK);
     }
     let thread = me.enter(|_| claim(id, true))?;
     // SAFETY: the claim makes this the only join of a joinable thread.
@@ -228,13 +234,15 @@ pub fn hold(me: &Caller) -> Result<()> {
 
 /// Ends the fiber's `hold`, or its next.
 #[inline]
-pub fn release(id: u64, by: &Fiber) -> Result<()> {
+pub fn release(id: u64, by: Current) -> Result<()> {
     let signals = &RECORDS.peek(id)?.shared;
     if signals.is_finished.load(Relaxed) {
-        return Err(Errno::ESRCH);
+        return Err(Errno::SRCH);
     }
     // A later owner of the slot has a higher handle, so a late call cannot wipe out its permit.
     signals.permit.fetch_max(id, SeqCst);
-    signals.fiber.get().inspect(|fiber| scheduler::wake(fiber, Some(by)));
+    if let Some(fiber) = signals.fiber.get() {
+        scheduler::wake(fiber, Some(by));
+    }
     Ok(())
 }

@@ -20,7 +20,7 @@ pub fn new(destructor: Option<Callback>) -> Result<u64> {
 }
 
 pub fn lock_alive(id: u64) -> Result<Locked<Guard>> {
-    GUARDS.lock(id).and_then(|guard| if guard.is_alive { Ok(guard) } else { Err(Errno::ESRCH) })
+    GUARDS.lock(id).and_then(|guard| if guard.is_alive { Ok(guard) } else { Err(Errno::SRCH) })
 }
 
 /// The destructor, if it is now due.
@@ -35,7 +35,9 @@ pub fn free(me: &Caller, id: u64) -> Result<()> {
             settle(guard)
         })
     })?;
-    destructor.into_iter().for_each(Callback::call);
+    if let Some(callback) = destructor {
+        callback.call();
+    }
     Ok(())
 }
 
@@ -48,6 +50,8 @@ pub fn call(me: &Caller, id: u64, callback: Callback) -> Result<()> {
         guard.users -= 1;
         settle(guard)
     });
-    destructor.into_iter().for_each(Callback::call);
+    if let Some(callback) = destructor {
+        callback.call();
+    }
     Ok(())
 }

@@ -6,13 +6,13 @@
 
 use std::collections::VecDeque;
 
-use runtime::fiber::Fiber;
+use runtime::fiber::{Current, Fiber};
 use runtime::scheduler::{self, Worker};
 use runtime::sync::{AtomicRef, Mutex};
 use runtime::sys::Result;
 
 use super::Callback;
-use super::baton::Baton;
+use super::fair_lock::FairLock;
 use super::manager::Manager;
 
 #[derive(Clone, Copy)]
@@ -25,8 +25,8 @@ pub enum Task {
 
 /// Where a call comes from, which decides the worker of a runner that it wakes.
 #[derive(Clone, Copy)]
-pub enum Origin<'a> {
-    Fiber(&'a Fiber),
+pub enum Origin {
+    Fiber(Current),
     Notice(Option<&'static Worker>),
 }
 
@@ -47,7 +47,8 @@ pub struct Lane {
     pub manager: AtomicRef<Manager>,
     /// The worker that its tasks are tied to.
     pub index: Option<usize>,
-    pub baton: Option<Baton>,
+    /// Stands in for the tie to that worker, in a process without the gate.
+    pub tie: Option<FairLock>,
     pub queue: Mutex<Queue>,
 }
 
@@ -61,7 +62,7 @@ impl Queue {
     }
 }
 
-impl Origin<'_> {
+impl Origin {
     #[inline]
     pub fn wake(self, runner: Option<&'static Fiber>) {
         match (runner, self) {
@@ -75,8 +76,8 @@ impl Origin<'_> {
 
 impl Lane {
     pub fn new(index: Option<usize>, has_gate: bool) -> Self {
-        let baton = (index.is_some() && !has_gate).then(Baton::default);
-        Self { manager: AtomicRef::none(), index, baton, queue: Mutex::default() }
+        let tie = (index.is_some() && !has_gate).then(FairLock::default);
+        Self { manager: AtomicRef::none(), index, tie, queue: Mutex::default() }
     }
 
     #[inline]
@@ -86,7 +87,7 @@ impl Lane {
 
     /// The worker for a fiber, timer or event that `caller` starts here.
     #[inline]
-    pub fn worker(&self, caller: &Fiber) -> &'static Worker {
+    pub fn worker(&self, caller: Current) -> &'static Worker {
         let scheduler = self.manager().scheduler;
         let is_ours = |worker: &&Worker| std::ptr::eq(worker.scheduler(), scheduler);
         match self.index {
@@ -98,7 +99,7 @@ impl Lane {
     #[inline]
     pub fn push(&self, tasks: impl ExactSizeIterator<Item = Task>, origin: Origin) -> Result<()> {
         let mut queue = self.queue.lock();
-        queue.tasks.try_reserve(tasks.len()).map_err(|_| runtime::sys::Errno::ENOMEM)?;
+        queue.tasks.try_reserve(tasks.len()).map_err(|_| runtime::sys::Errno::NOMEM)?;
         if !queue.is_busy && tasks.len() != 0 {
             self.manager().begin_work()?;
             queue.is_busy = true;
@@ -112,7 +113,7 @@ impl Lane {
 
     /// For a timer, event or channel. That keeps the manager from stopping, unless it has just been removed.
     pub fn announce(&self, task: Task, origin: Origin) {
-        if self.push(std::iter::once(task), origin) == Err(runtime::sys::Errno::ENOMEM) {
+        if self.push(std::iter::once(task), origin) == Err(runtime::sys::Errno::NOMEM) {
             panic!("no memory to queue a callback");
         }
     }

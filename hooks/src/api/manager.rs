@@ -3,10 +3,11 @@
 use std::ffi::{CStr, CString};
 
 use libc::c_void;
-use runtime::fiber::Fiber;
-use runtime::io::{IoManager, Size};
+use runtime::fiber::{Current, Fiber};
+use runtime::io::workers::{self, Size};
+use runtime::scheduler::placement::Visit;
 use runtime::scheduler::{self, Scheduler};
-use runtime::sync::{Alone, AtomicBool, AtomicUsize, Mutex, Relaxed, SeqCst};
+use runtime::sync::{AtomicBool, AtomicUsize, GlobalLock, Mutex, Rank, Relaxed, SeqCst};
 use runtime::sys::{Errno, Result};
 use runtime::thread;
 
@@ -20,7 +21,8 @@ const STOPPING: usize = 1;
 const STOPPED: usize = 2;
 const ONE: usize = 4;
 
-static RUNNING: Mutex<Vec<&'static Manager>> = Mutex::new(Vec::new());
+static RUNNING: GlobalLock<{ Rank::ApiManagers as usize }, Vec<&'static Manager>> =
+    GlobalLock::new(Vec::new());
 /// Tells the managers of this process from those of its parent.
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 
@@ -56,13 +58,13 @@ pub fn stop_all() {
     running.into_iter().for_each(Manager::request_stop);
 }
 
-pub fn after_fork(alone: &Alone) {
+pub fn after_fork() {
     FORKS.fetch_add(1, Relaxed);
-    RUNNING.reset(alone, Vec::new());
+    RUNNING.lock().clear();
 }
 
 /// The caller becomes a member. The default manager shares the workers of the program's own threads.
-fn find_scheduler(fiber: &'static Fiber, plan: &Plan) -> Result<&'static Scheduler> {
+fn find_scheduler(fiber: Current, plan: &Plan) -> Result<&'static Scheduler> {
     let is_free = |scheduler: &&Scheduler| {
         !RUNNING.lock().iter().any(|other| std::ptr::eq(other.scheduler, *scheduler))
     };
@@ -72,28 +74,26 @@ fn find_scheduler(fiber: &'static Fiber, plan: &Plan) -> Result<&'static Schedul
             scheduler.join();
             Ok(scheduler)
         }
-        None => IoManager::start(fiber.carrier(), plan.workers.map_or(Size::Full, Size::Exactly))
-            .map(IoManager::scheduler),
+        None => workers::start(fiber.carrier(), plan.workers.map_or(Size::Full, Size::Exactly)),
     }
 }
 
 impl Manager {
     pub fn start(me: &Caller, plan: &Plan) -> Result<&'static Self> {
         let manager = me.enter(|fiber| Self::open(fiber, plan, me.has_gate()))?;
-        let staffed = if me.has_gate() { Ok(()) } else { manager.start_poller(me) };
+        let started = if me.has_gate() { Ok(()) } else { manager.start_poller(me) };
         let mut lanes = manager.lanes().filter(|lane| !manager.is_callers(lane));
-        let staffed = staffed.and_then(|()| lanes.try_for_each(|lane| runner::start(me, lane)));
-        staffed.inspect_err(|_| me.enter(|_| manager.request_stop())).map(|()| manager)
+        let started = started.and_then(|()| lanes.try_for_each(|lane| runner::start(me, lane)));
+        started.inspect_err(|_| me.enter(|_| manager.request_stop())).map(|()| manager)
     }
 
-    fn open(fiber: &'static Fiber, plan: &Plan, has_gate: bool) -> Result<&'static Self> {
+    fn open(fiber: Current, plan: &Plan, has_gate: bool) -> Result<&'static Self> {
         let (scheduler, workers) = if has_gate {
-            thread::set_exit_observer(runner::stop_if_alone);
             find_scheduler(fiber, plan).map(|scheduler| (scheduler, scheduler.workers().len()))?
         } else {
             let configured = || crate::startup::settings()?.io.workers;
             let workers = plan.workers.or_else(configured).unwrap_or_else(runtime::sys::cpus::available);
-            (IoManager::start_polling()?.scheduler(), workers)
+            (workers::start_polling()?, workers)
         };
         let manager = &*Box::leak(Box::new(Self {
             scheduler,
@@ -107,7 +107,7 @@ impl Manager {
             work: AtomicUsize::new(0),
             awaits_caller: AtomicBool::new(plan.uses_caller),
             stoppers: Mutex::default(),
-            rights: fiber.rights.load(Relaxed),
+            rights: fiber.rights(),
             forks: FORKS.load(Relaxed),
         }));
         for lane in manager.lanes() {
@@ -138,9 +138,8 @@ impl Manager {
 
     /// Threads that have been sandboxed get a default manager of their own.
     pub fn default(me: &Caller) -> Result<&'static Self> {
-        let find = |fiber: &Fiber| {
-            let is_ours =
-                |manager: &&Self| manager.is_default && manager.rights == fiber.rights.load(Relaxed);
+        let find = |fiber: Current| {
+            let is_ours = |manager: &&Self| manager.is_default && manager.rights == fiber.rights();
             RUNNING.lock().iter().copied().find(is_ours)
         };
         if let Some(manager) = me.enter(find) {
@@ -172,12 +171,12 @@ impl Manager {
 
     /// Whether `caller` may have code run here. A sandboxed one could escape to workers that are not.
     #[inline]
-    pub fn admit(&self, caller: &Fiber) -> Result<()> {
-        let rights = caller.rights.load(Relaxed);
+    pub fn admit(&self, caller: Current) -> Result<()> {
+        let rights = caller.rights();
         if self.is_stopped() {
-            Err(Errno::ESHUTDOWN)
+            Err(Errno::SHUTDOWN)
         } else if rights != 0 && rights != self.rights {
-            Err(Errno::EPERM)
+            Err(Errno::PERM)
         } else {
             Ok(())
         }
@@ -185,12 +184,12 @@ impl Manager {
 
     /// The lane of a worker, or of any if `worker` is -1, for a caller that is admitted.
     #[inline]
-    pub fn lane(&'static self, caller: &Fiber, worker: i32) -> Result<&'static Lane> {
+    pub fn lane(&'static self, caller: Current, worker: i32) -> Result<&'static Lane> {
         self.admit(caller)?;
         match worker {
-            -1 if self.is_callers(&self.any) && self.tied[0].baton.is_none() => Ok(&self.tied[0]),
+            -1 if self.is_callers(&self.any) && self.tied[0].tie.is_none() => Ok(&self.tied[0]),
             -1 => Ok(&self.any),
-            _ => self.tied.get(worker as usize).ok_or(Errno::EINVAL),
+            _ => self.tied.get(worker as usize).ok_or(Errno::INVAL),
         }
     }
 
@@ -201,7 +200,7 @@ impl Manager {
 
     #[inline]
     pub fn begin_work(&self) -> Result<()> {
-        if self.work.fetch_add(ONE, SeqCst) & STOPPED == 0 { Ok(()) } else { Err(Errno::ESHUTDOWN) }
+        if self.work.fetch_add(ONE, SeqCst) & STOPPED == 0 { Ok(()) } else { Err(Errno::SHUTDOWN) }
     }
 
     /// The caller holds no lane's lock.
@@ -223,7 +222,7 @@ impl Manager {
             self.lanes().for_each(Lane::close);
             self.scheduler.leave();
             if self.scheduler.only_polls() {
-                self.scheduler.workers()[0].reactor.tickle();
+                self.scheduler.tickle_workers();
             }
             scheduler::wake_all(&std::mem::take(&mut *self.stoppers.lock()), None);
         }
@@ -235,15 +234,15 @@ impl Manager {
             .flatten()
             .any(|own| std::ptr::eq(own, self));
         if self.is_stopped() {
-            return Err(Errno::ESHUTDOWN);
+            return Err(Errno::SHUTDOWN);
         } else if is_inside {
-            return Err(Errno::EDEADLK);
+            return Err(Errno::DEADLK);
         }
         if self.awaits_caller.swap(false, SeqCst) {
             self.work_as_guest(me).inspect_err(|_| self.awaits_caller.store(true, SeqCst))?;
         }
         me.enter(|fiber| {
-            self.stoppers.lock().push(fiber);
+            self.stoppers.lock().push(*fiber);
             self.request_stop();
         });
         me.wait_until(|| self.is_stopped());
@@ -256,7 +255,9 @@ impl Manager {
         if !me.has_gate() && self.workers() == 1 {
             runner::start(me, std::mem::replace(&mut lane, &self.any))?;
         }
-        let visit = me.has_gate().then(|| me.enter(|fiber| thread::Visit::begin(fiber, lane.worker(fiber))));
+        let visit = me
+            .has_gate()
+            .then(|| me.enter(|fiber| Visit::begin(fiber, lane.worker(fiber), fiber.signal_mask())));
         if matches!(visit, Some(None)) {
             return runner::start(me, lane);
         }
@@ -268,7 +269,9 @@ impl Manager {
             me.handle.set(own.1);
             me.counted_by.set(own.2);
         });
-        me.enter(|fiber| visit.flatten().into_iter().for_each(|visit| visit.end(fiber)));
+        if let Some(Some(visit)) = visit {
+            me.enter(|fiber| visit.end(fiber, fiber.signal_mask()));
+        }
         Ok(())
     }
 }

@@ -4,13 +4,13 @@
 //! are such fibers, and take tasks from a `Lane`. Timers and events only queue tasks. Without the
 //! gate the same threads are kernel threads, and one more polls for each `Manager`.
 //!
-//! Functions that take a `&Fiber` are runtime code: see `Caller::enter`.
+//! Functions that take a `Current` are runtime code: see `Caller::enter`.
 
-mod baton;
 mod caller;
 mod channels;
 mod events;
 mod exports;
+mod fair_lock;
 mod fibers;
 mod guards;
 mod lane;
@@ -19,7 +19,14 @@ mod pool;
 mod runner;
 mod timers;
 
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+
 use libc::c_void;
+use runtime::fiber::Fiber;
+use runtime::sync::{ForkChild, Frozen};
+
+pub use runner::stop_if_alone;
 
 /// A function of the program's, with its argument.
 #[derive(Clone, Copy)]
@@ -43,24 +50,41 @@ impl Callback {
 
 /// Turns what a pthread function returns into a result.
 fn status(code: libc::c_int) -> runtime::sys::Result<()> {
-    if code == 0 { Ok(()) } else { Err(runtime::sys::Errno::new(code)) }
+    if code == 0 { Ok(()) } else { Err(runtime::sys::Errno::from_raw_os_error(code)) }
+}
+
+thread_local! {
+    /// From `before_fork` until the handler that follows it.
+    static FROZEN: Cell<Option<ManuallyDrop<Frozen>>> = const { Cell::new(None) };
+}
+
+/// The gate does this for a fiber's `fork`.
+extern "C" fn before_fork() {
+    FROZEN.set(Fiber::of_caller().is_none().then(|| ManuallyDrop::new(Frozen::all())));
+}
+
+extern "C" fn thaw() {
+    drop(FROZEN.take().map(ManuallyDrop::into_inner));
 }
 
 /// The child of a `fork` has none of the threads, so every handle goes stale.
 extern "C" fn after_fork() {
+    thaw();
     // SAFETY: this is the child, in `fork`, which holds none of these locks.
-    let alone = unsafe { runtime::sync::Alone::new() };
+    let child = unsafe { ForkChild::new() };
     let reset = || {
-        manager::after_fork(&alone);
+        manager::after_fork();
         runner::after_fork();
-        fibers::RECORDS.after_fork(&alone);
-        timers::TIMERS.after_fork(&alone);
-        guards::GUARDS.after_fork(&alone);
-        channels::CHANNELS.after_fork(&alone);
+        fibers::RECORDS.after_fork(&child);
+        timers::TIMERS.after_fork(&child);
+        guards::GUARDS.after_fork(&child);
+        channels::CHANNELS.after_fork(&child);
     };
     if runtime::gate::inside(|_| reset()).is_none() {
         reset();
-        runtime::io::IoManager::forget_all(&alone);
+        runtime::scheduler::forget_all(&child);
+        runtime::io::after_fork(&child);
+        runtime::sys::own_fd::after_fork(&child);
     }
     caller::Caller::with(caller::Caller::forget);
 }

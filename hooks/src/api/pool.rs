@@ -1,6 +1,6 @@
 //! Handles that are safe to use late: a generation and an index, for memory that is only ever reused.
 
-use runtime::sync::{Acquire, Alone, AtomicRef, AtomicU64, Mutex, MutexGuard, Release};
+use runtime::sync::{Acquire, AtomicRef, AtomicU64, ForkChild, Mutex, MutexGuard, Release};
 use runtime::sys::table::{Table, Zeroable};
 use runtime::sys::{Errno, Result};
 
@@ -38,7 +38,7 @@ impl<T, U> Slot<T, U> {
     }
 }
 
-impl<T: 'static, U: Default + 'static> Pool<T, U> {
+impl<T: Send + 'static, U: Default + Sync + 'static> Pool<T, U> {
     pub const fn new() -> Self {
         Self { entries: Table::empty(), free: Mutex::new((Vec::new(), 0)) }
     }
@@ -47,7 +47,7 @@ impl<T: 'static, U: Default + 'static> Pool<T, U> {
         let (released, count) = &mut *self.free.lock();
         let last = released.pop().unwrap_or_else(|| std::mem::replace(count, *count + 1).into());
         let id = last.checked_add(GENERATION).unwrap_or(last % GENERATION + GENERATION);
-        let entry = &self.entries.get_or_grow(id as u32 as usize).ok_or(Errno::ENOMEM)?.0;
+        let entry = &self.entries.get_or_grow(id as u32 as usize).ok_or(Errno::NOMEM)?.0;
         let empty = || Slot { id: AtomicU64::new(0), value: Mutex::new(None), shared: U::default() };
         let slot = entry.get().unwrap_or_else(|| Box::leak(Box::new(empty())));
         entry.set(Some(slot));
@@ -61,12 +61,12 @@ impl<T: 'static, U: Default + 'static> Pool<T, U> {
     #[inline]
     pub fn peek(&self, id: u64) -> Result<&'static Slot<T, U>> {
         let slot = self.entries.get(id as u32 as usize).and_then(|entry| entry.0.get());
-        if id == 0 { Err(Errno::EINVAL) } else { slot.filter(|slot| slot.id() == id).ok_or(Errno::ESRCH) }
+        if id == 0 { Err(Errno::INVAL) } else { slot.filter(|slot| slot.id() == id).ok_or(Errno::SRCH) }
     }
 
     pub fn lock(&self, id: u64) -> Result<Locked<T, U>> {
         let slot = self.peek(id)?;
-        Some(Locked { slot, value: slot.value.lock() }).filter(|_| slot.id() == id).ok_or(Errno::ESRCH)
+        Some(Locked { slot, value: slot.value.lock() }).filter(|_| slot.id() == id).ok_or(Errno::SRCH)
     }
 
     pub fn remove(&self, mut locked: Locked<T, U>) -> T {
@@ -78,13 +78,13 @@ impl<T: 'static, U: Default + 'static> Pool<T, U> {
     }
 
     /// Abandons every slot, since its lock may be held.
-    pub fn after_fork(&self, alone: &Alone) {
+    pub fn after_fork(&self, child: &ForkChild) {
         let mut count = 0;
         for (index, entry) in self.entries.range(0, usize::MAX).filter(|(_, entry)| entry.0.get().is_some()) {
             entry.0.set(None);
             count = index as u32 + 1;
         }
-        self.free.reset(alone, (Vec::new(), count));
+        self.free.reset(child, (Vec::new(), count));
     }
 }
 

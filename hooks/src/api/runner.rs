@@ -1,7 +1,7 @@
 //! The fibers that run callbacks. See `lane.rs` for how one takes over from another.
 
 use libc::c_void;
-use runtime::fiber::{Fiber, Flag, registry};
+use runtime::fiber::{Current, registry};
 use runtime::scheduler;
 use runtime::sync::{AtomicUsize, MutexGuard, SeqCst};
 use runtime::sys::Result;
@@ -80,7 +80,9 @@ pub fn start(me: &Caller, lane: &'static Lane) -> Result<()> {
 
 /// Runners do not keep the process alive: with no other thread left, they finish the work and end.
 pub fn stop_if_alone() {
-    if registry::count() == RUNNERS.load(SeqCst) {
+    if let runners @ 1.. = RUNNERS.load(SeqCst)
+        && registry::count() == runners
+    {
         manager::stop_all();
     }
 }
@@ -90,19 +92,21 @@ pub fn after_fork() {
 }
 
 /// Accounts for a runner whose callback ended the thread.
-pub fn abandon(lane: &'static Lane, fiber: &'static Fiber) {
+pub fn abandon(lane: &'static Lane, fiber: Current) {
     RUNNERS.fetch_sub(1, SeqCst);
     stop_working(lane, lane.queue.lock(), fiber);
 }
 
-fn stop_working(lane: &Lane, mut queue: MutexGuard<Queue>, fiber: &Fiber) {
+fn stop_working(lane: &Lane, mut queue: MutexGuard<Queue>, fiber: Current) {
     queue.working -= 1;
     let is_done = queue.working == 0 && queue.tasks.is_empty() && std::mem::take(&mut queue.is_busy);
     if is_done {
         queue.tasks.shrink_to(4096);
     }
     drop(queue);
-    lane.baton.as_ref().inspect(|baton| baton.pass_on(fiber));
+    if let Some(lock) = lane.tie.as_ref() {
+        lock.release(fiber);
+    }
     if is_done {
         lane.manager().end_work();
     }
@@ -119,7 +123,8 @@ pub fn serve(me: &Caller, lane: &'static Lane, is_guest: bool) {
                     me.enter(|_| {
                         runtime::log!(
                             Info,
-                            "cannot start a fiber, so tasks wait for one that blocks: {error}"
+                            "cannot start a fiber, so tasks wait for one that blocks: {}",
+                            runtime::sys::describe(error)
                         )
                     });
                 }
@@ -138,7 +143,7 @@ pub fn serve(me: &Caller, lane: &'static Lane, is_guest: bool) {
 
 impl Runner<'_> {
     #[inline]
-    fn next(&mut self, fiber: &'static Fiber) -> Step {
+    fn next(&mut self, fiber: Current) -> Step {
         if self.me.handle.get() != 0 || self.me.counted_by.get().is_some() {
             self.clean_up(fiber);
         }
@@ -170,7 +175,7 @@ impl Runner<'_> {
 
     /// To the program, each callback is a fiber that starts in its lane and ends when it returns.
     #[cold]
-    fn clean_up(&self, fiber: &'static Fiber) {
+    fn clean_up(&self, fiber: Current) {
         fibers::finish(self.me.handle.take());
         if let Some(visited) = self.me.counted_by.take() {
             // It fails only for a runner that is now bound, and so about to end.
@@ -181,28 +186,28 @@ impl Runner<'_> {
 
     /// A callback may have bound its runner, or have sandboxed it. Later ones must not inherit that.
     #[inline]
-    fn is_spoilt(&self, fiber: &Fiber) -> bool {
-        fiber.is(Flag::Bound) && self.me.has_gate() && !self.is_guest
+    fn must_be_replaced(&self, fiber: Current) -> bool {
+        fiber.is_bound() && self.me.has_gate() && !self.is_guest
     }
 
     #[inline]
-    fn should_give_way(&self, fiber: &Fiber, queue: &Queue) -> bool {
+    fn should_give_way(&self, fiber: Current, queue: &Queue) -> bool {
         let is_due = queue.started.is_multiple_of(TASKS_BETWEEN_BUDGET_CHECKS);
         if self.me.has_gate() {
-            self.is_spoilt(fiber) || (is_due && !self.is_guest && scheduler::has_spent_budget(fiber))
+            self.must_be_replaced(fiber) || (is_due && !self.is_guest && scheduler::has_spent_budget(fiber))
         } else {
-            is_due && !self.is_guest && self.lane.baton.is_some()
+            is_due && !self.is_guest && self.lane.tie.is_some()
         }
     }
 
     /// False if the runner must end instead.
-    fn rest(&mut self, fiber: &'static Fiber, mut queue: MutexGuard<Queue>) -> bool {
-        let is_wanted = self.is_guest || (queue.idle.len() < MOST_IDLE && !self.is_spoilt(fiber));
+    fn rest(&mut self, fiber: Current, mut queue: MutexGuard<Queue>) -> bool {
+        let is_wanted = self.is_guest || (queue.idle.len() < MOST_IDLE && !self.must_be_replaced(fiber));
         let stays = is_wanted && !queue.is_closed;
         if stays {
             // The last is summoned first.
             let at = if self.is_guest || !self.lane.manager().uses_caller { queue.idle.len() } else { 0 };
-            queue.idle.insert(at, fiber);
+            queue.idle.insert(at, *fiber);
             self.state = State::Idle;
         }
         stop_working(self.lane, queue, fiber);
@@ -210,7 +215,7 @@ impl Runner<'_> {
     }
 
     /// `None` once the runner may take tasks.
-    fn wait_for_turn(&mut self, fiber: &'static Fiber) -> Option<Step> {
+    fn wait_for_turn(&mut self, fiber: Current) -> Option<Step> {
         while self.state == State::Idle {
             // A signal handler that parks can use up the wake-up, so after one the queue is looked at first.
             if !std::mem::take(&mut self.was_interrupted) && !fiber.needs_attention() {
@@ -219,22 +224,22 @@ impl Runner<'_> {
             let queue = self.lane.queue.lock();
             if queue.is_closed {
                 return Some(Step::End);
-            } else if !queue.idle.iter().any(|&idle| std::ptr::eq(idle, fiber)) {
+            } else if !queue.idle.iter().any(|&idle| fiber.is(idle)) {
                 self.state = State::Summoned;
             } else if fiber.needs_attention() {
                 self.was_interrupted = true;
                 return Some(Step::Again);
             }
         }
-        match &self.lane.baton {
-            Some(baton) => baton.take(fiber),
+        match &self.lane.tie {
+            Some(lock) => lock.acquire(fiber),
             None if !self.me.has_gate() => self.wait_until_needed(fiber),
             None => {}
         }
         None
     }
 
-    fn wait_until_needed(&self, fiber: &'static Fiber) {
+    fn wait_until_needed(&self, fiber: Current) {
         let mut seen = None;
         loop {
             let queue = self.lane.queue.lock();

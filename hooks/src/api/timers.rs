@@ -1,6 +1,6 @@
 //! Timers with callbacks, in the same lists as the deadlines of parked fibers.
 
-use runtime::fiber::Fiber;
+use runtime::fiber::Current;
 use runtime::scheduler::{Notify, Target, Worker};
 use runtime::sys::clock::{Clock, Deadline};
 use runtime::sys::{Errno, Result};
@@ -55,9 +55,9 @@ fn arm(timer: &mut Locked<Timer>, deadline: Deadline) {
 }
 
 /// `announce` is given the handle before the timer can fire.
-pub fn add(caller: &Fiber, lane: &'static Lane, setting: Setting, announce: impl FnOnce(u64)) -> Result<()> {
+pub fn add(caller: Current, lane: &'static Lane, setting: Setting, announce: impl FnOnce(u64)) -> Result<()> {
     if setting.is_recurring && setting.interval == 0 {
-        return Err(Errno::EINVAL);
+        return Err(Errno::INVAL);
     }
     let deadline = setting.deadline;
     lane.manager().begin_work()?;
@@ -82,7 +82,7 @@ pub fn reset(id: u64, interval: Option<u64>, is_from_now: bool) -> Result<()> {
     let mut timer = TIMERS.lock(id)?;
     let Setting { deadline, interval: old, is_recurring, .. } = timer.setting;
     let interval =
-        Some(interval.unwrap_or(old)).filter(|&new| new != 0 || !is_recurring).ok_or(Errno::EINVAL)?;
+        Some(interval.unwrap_or(old)).filter(|&new| new != 0 || !is_recurring).ok_or(Errno::INVAL)?;
     let moved = Deadline { at: deadline.at.saturating_sub(old).saturating_add(interval), ..deadline };
     timer.setting.interval = interval;
     arm(&mut timer, if is_from_now { Deadline::after(interval) } else { moved });

@@ -5,9 +5,10 @@ mod symbols;
 
 use std::collections::BTreeMap;
 
-use runtime::fiber::{Fiber, Flag, Printable, attention, registry};
-use runtime::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Relaxed, SeqCst};
-use runtime::{gate, log, scheduler, syscalls};
+use runtime::fiber::{Fiber, Printable, registry};
+use runtime::scheduler::placement;
+use runtime::sync::{AtomicBool, AtomicU64, AtomicUsize, GlobalLock, Rank, Relaxed, SeqCst};
+use runtime::{gate, log};
 
 pub use rules::Rules;
 
@@ -15,7 +16,8 @@ use crate::{host, startup};
 
 static HAS_GO: AtomicBool = AtomicBool::new(false);
 /// The last rule that matches each start routine, for as long as no object is loaded.
-static BY_ROUTINE: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+static BY_ROUTINE: GlobalLock<{ Rank::HookingRules as usize }, BTreeMap<usize, usize>> =
+    GlobalLock::new(BTreeMap::new());
 
 /// Whether a Go runtime was loaded after the gate opened. Every thread is then unhooked.
 pub fn has_go() -> bool {
@@ -47,7 +49,7 @@ fn notice_new_objects(start_routine: usize) {
 
 /// For a thread that the running fiber is about to make: its `Fiber::rule`, and whether it is unhooked.
 #[inline]
-pub fn decide_birth(start_routine: usize) -> (u32, bool) {
+pub fn decide_for_new_thread(start_routine: usize) -> (u32, bool) {
     notice_new_objects(start_routine);
     match startup::settings().map(|settings| &settings.rules) {
         Some(rules) if rules.select_any() && !has_go() => apply_rules(rules, start_routine),
@@ -69,7 +71,7 @@ fn apply_rules(rules: &Rules, start_routine: usize) -> (u32, bool) {
         });
         let lasting = by_routine.max(rules.by_index(index));
         // A thread starts with its parent's name.
-        let rule = rules.get(lasting.max(by_name(rules, parent)));
+        let rule = rules.get(lasting.max(by_name(rules, &parent)));
         log!(
             Info,
             "thread number {index} is {} by rule {}",
@@ -82,41 +84,28 @@ fn apply_rules(rules: &Rules, start_routine: usize) -> (u32, bool) {
 }
 
 fn by_name(rules: &Rules, fiber: &Fiber) -> usize {
-    fiber.name.with(|name| rules.by_name(&name.to_string_lossy()))
+    fiber.name().with(|name| rules.by_name(&name.to_string_lossy()))
 }
 
 fn verdict(hooks: bool) -> &'static str {
     if hooks { "hooked" } else { "unhooked" }
 }
 
-/// Called before the gate opens. Has the rules applied again to each thread that gets a name.
-pub fn start(rules: &Rules) {
-    extern "C" fn after_fork() {
-        // SAFETY: this is the child, in `fork`. The lock may have belonged to a thread that it lacks.
-        BY_ROUTINE.reset(&unsafe { runtime::sync::Alone::new() }, BTreeMap::new());
-    }
-    fn renamed(fiber: &'static Fiber) {
-        let (Some(settings), lasting @ 1..) = (startup::settings(), fiber.rule.load(Relaxed)) else { return };
-        let rule = settings.rules.get(by_name(&settings.rules, fiber).max(lasting as usize - 1));
-        fiber.name.with(|name| {
-            let (name, text) = (Printable(name.to_bytes()), Printable(rule.text.as_bytes()));
-            log!(Info, "thread {}, named {name}, is {} by rule {text}", fiber.id(), verdict(rule.hooks));
-        });
-        set_hooked(fiber, rule.hooks);
-    }
-    // SAFETY: the handler is a function of this library's.
-    unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
-    if rules.select_names() {
-        syscalls::set_rename_observer(renamed);
-    }
+/// Applies the rules again to a thread that has been given a name.
+pub fn renamed(fiber: &'static Fiber) {
+    let rules = startup::settings().map(|settings| &settings.rules).filter(|rules| rules.select_names());
+    let (Some(rules), lasting @ 1..) = (rules, fiber.rule()) else { return };
+    let rule = rules.get(by_name(rules, fiber).max(lasting as usize - 1));
+    fiber.name().with(|name| {
+        let (name, text) = (Printable(name.to_bytes()), Printable(rule.text.as_bytes()));
+        log!(Info, "thread {}, named {name}, is {} by rule {text}", fiber.id(), verdict(rule.hooks));
+    });
+    set_hooked(fiber, rule.hooks);
 }
 
 /// Runtime code. The fiber must not end meanwhile. It moves before its next system call.
 pub fn set_hooked(fiber: &'static Fiber, hooks: bool) {
-    if !hooks {
-        fiber.set(Flag::Unhooked);
-        scheduler::interrupt(fiber, attention::BIND);
-    } else if !has_go() && fiber.clear(Flag::Unhooked) {
-        scheduler::interrupt(fiber, attention::UNBIND);
+    if !(hooks && has_go()) {
+        placement::ask_to_hook(fiber, hooks);
     }
 }

@@ -5,17 +5,16 @@ use core::mem::MaybeUninit;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::fd::{AsRawFd, BorrowedFd};
 
-use super::{Poller, Report, Source};
-use crate::io::{FdContext, readiness};
+use super::{Poller, Ready, Report, Source, WANTS_COMPLETE_BATCHES};
+use crate::arch::calls;
+use crate::sync::Relaxed;
 use crate::sys::own_fd::OwnFd;
-use crate::sys::{self, Result, Sysno, syscall};
+use crate::sys::{self, Errno, Result};
 
 /// A short batch is run while what the wake-ups touched is still in the cache and the TLB.
 const SHORT_BATCH: usize = 64;
 /// A `poll` of several descriptors needs no system call only if the batch that woke it was complete.
 const BATCH: usize = 2048;
-
-const LOOK_AHEAD: usize = 4;
 
 #[derive(Default)]
 pub struct Epoll(OwnFd);
@@ -25,10 +24,9 @@ impl Epoll {
         let (data, flags) =
             (EventData::new_u64(token), EventFlags::from_bits_retain(events) | EventFlags::ET);
         self.0.with(|set| {
-            let added =
-                if is_watched { Err(rustix::io::Errno::EXIST) } else { epoll::add(set, fd, data, flags) };
+            let added = if is_watched { Err(Errno::EXIST) } else { epoll::add(set, fd, data, flags) };
             match added {
-                Err(rustix::io::Errno::EXIST) => epoll::modify(set, fd, data, flags),
+                Err(Errno::EXIST) => epoll::modify(set, fd, data, flags),
                 added => added,
             }
         })
@@ -57,24 +55,18 @@ impl Poller for Epoll {
     }
 
     fn wait(&self, blocks: bool, report: Report) {
-        let mut events = [MaybeUninit::<libc::epoll_event>::uninit(); BATCH];
-        let room = if readiness::wants_complete_batches() { BATCH } else { SHORT_BATCH };
+        let mut events = [MaybeUninit::<Ready>::uninit(); BATCH];
+        let room = if WANTS_COMPLETE_BATCHES.load(Relaxed) { BATCH } else { SHORT_BATCH };
         let timeout = if blocks { -1isize } else { 0 };
         let wait = |set: BorrowedFd| {
             // SAFETY: the buffer has room for `BATCH` events.
-            Ok(unsafe { syscall!(Sysno::epoll_wait, set.as_raw_fd(), events.as_mut_ptr(), room, timeout) })
+            Ok(unsafe {
+                sys::perform(calls::epoll_wait(set.as_raw_fd(), events.as_mut_ptr() as usize, room, timeout))
+            })
         };
         let count = self.0.with(wait).map_or(0, |count| count.unwrap_or(0));
         // SAFETY: the kernel filled in this many.
-        let events =
-            unsafe { core::slice::from_raw_parts(events.as_ptr().cast::<libc::epoll_event>(), count) };
-        // Each event leads through memory that has gone cold, so later ones are fetched in stages meanwhile.
-        for index in 0..count + 2 * LOOK_AHEAD {
-            let event = |behind| events.get(index.wrapping_sub(behind));
-            event(0).inspect(|event| FdContext::prefetch(event.u64));
-            event(LOOK_AHEAD).inspect(|event| FdContext::prefetch_waiter(event.u64));
-            event(2 * LOOK_AHEAD).inspect(|event| report(event.u64, event.events, count < room));
-        }
+        report(unsafe { core::slice::from_raw_parts(events.as_ptr().cast(), count) }, count < room);
     }
 
     fn close(&self) {

@@ -4,7 +4,9 @@ mod epoll;
 mod poll;
 
 use alloc::boxed::Box;
+use core::sync::atomic::AtomicBool;
 
+use crate::sync::Relaxed;
 use crate::sys::Result;
 use crate::sys::own_fd::OwnFd;
 
@@ -33,8 +35,21 @@ pub(super) struct Source {
     pub can_read: bool,
 }
 
-/// Takes a token, the bits of `poll`, and whether all that is ready is being reported.
-pub(super) type Report<'a> = &'a mut dyn FnMut(u64, u32, bool);
+/// A token, and the bits of `poll` that its descriptor has.
+pub(super) type Ready = libc::epoll_event;
+
+/// Takes a batch, and whether that is all that is ready.
+pub(super) type Report<'a> = &'a mut dyn FnMut(&[Ready], bool);
+
+static WANTS_COMPLETE_BATCHES: AtomicBool = AtomicBool::new(false);
+
+/// Notes that a partial batch of events has cost the program's `poll` a system call.
+#[inline]
+pub(super) fn prefer_complete_batches() {
+    if !WANTS_COMPLETE_BATCHES.load(Relaxed) {
+        WANTS_COMPLETE_BATCHES.store(true, Relaxed);
+    }
+}
 
 /// Any thread may call `watch` and `unwatch`. Only the worker calls `wait`.
 pub(super) trait Poller: Sync {

@@ -6,10 +6,11 @@ use alloc::vec::Vec;
 use libc::{POLLIN, pollfd};
 use rustix::fd::AsRawFd;
 
-use super::{Poller, Report, Source};
-use crate::io::context::{INPUT, OUTPUT};
+use super::{Poller, Ready, Report, Source};
+use crate::arch::calls;
+use crate::io::event::{INPUT, OUTPUT};
 use crate::sync::Mutex;
-use crate::sys::{Result, Sysno, own_fd, syscall};
+use crate::sys::{self, Errno, Result, own_fd};
 
 /// How often a source that cannot be cleared is looked at while it stays ready, in milliseconds.
 const RECHECK_INTERVAL: isize = 5;
@@ -53,13 +54,14 @@ fn holding(sources: &[Source], fds: &mut Vec<pollfd>, work: &mut dyn FnMut(&mut 
 fn select_one(entry: &mut pollfd) -> usize {
     let (word, bit) = (entry.fd as usize / 64, 1u64 << (entry.fd % 64));
     for (position, side) in [INPUT, OUTPUT].into_iter().enumerate() {
-        let (mut set, mut sets, mut now) = (alloc::vec![0; word + 1], [0; 2], [0i64; 2]);
+        let (mut set, mut sets, mut now) = (alloc::vec![0; word + 1], [0; 3], [0i64; 2]);
         set[word] = bit;
         sets[position] = set.as_mut_ptr() as usize;
         let wanted = entry.events & side as i16 & !libc::POLLRDHUP;
         // SAFETY: the one set has room for the descriptor, and the time is a local.
-        let mut ask =
-            || unsafe { syscall!(Sysno::select, entry.fd + 1, sets[0], sets[1], 0, now.as_mut_ptr()) };
+        let mut ask = || unsafe {
+            sys::perform(calls::select_at_once(entry.fd as usize + 1, sets, now.as_mut_ptr() as usize))
+        };
         if wanted != 0 && ask() != Ok(0) {
             entry.revents |= wanted;
         }
@@ -71,9 +73,9 @@ fn select_one(entry: &mut pollfd) -> usize {
 fn poll_all(fds: &mut [pollfd], timeout: isize) {
     // SAFETY: the kernel stays inside the slice.
     let poll = |fds: &mut [pollfd], timeout: isize| unsafe {
-        syscall!(Sysno::poll, fds.as_mut_ptr(), fds.len(), timeout)
+        sys::perform(calls::poll(fds.as_mut_ptr() as usize, fds.len(), timeout))
     };
-    if poll(fds, timeout) == Err(crate::sys::Errno::EINVAL) {
+    if poll(fds, timeout) == Err(Errno::INVAL) {
         let ready: usize = match own_fd::soft_limit() {
             0 => fds.iter_mut().map(select_one).sum(),
             limit => fds.chunks_mut(limit as usize).map(|part| poll(part, 0).unwrap_or(0)).sum(),
@@ -147,9 +149,11 @@ impl Poller for Poll {
             if source.can_read {
                 let _ = source.fd.with(|fd| rustix::io::read(fd, &mut [0; 8]));
             }
-            report(source.token, POLLIN as u32, true);
+            report(&[Ready { events: POLLIN as u32, u64: source.token }], true);
         }
-        fired.into_iter().for_each(|(fd, (token, _))| report(token, fd.revents as u16 as u32, true));
+        for (fd, (token, _)) in fired {
+            report(&[Ready { events: u32::from(fd.revents as u16), u64: token }], true);
+        }
     }
 
     fn close(&self) {

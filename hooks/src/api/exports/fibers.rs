@@ -41,7 +41,11 @@ pub unsafe extern "C" fn eastio_fiber_spawn(
     // SAFETY: the header asks for a string.
     let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
     // SAFETY: the header asks for a place to write to.
-    let announce = |id| unsafe { result.as_mut() }.into_iter().for_each(|result| *result = handle(id));
+    let announce = |id| {
+        if let Some(result) = unsafe { result.as_mut() } {
+            *result = handle(id);
+        }
+    };
     call(|me| {
         let (callback, lane) =
             (required(Callback::new(callback, argument))?, me.enter(|fiber| lane(iomanager, fiber, worker))?);

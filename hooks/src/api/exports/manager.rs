@@ -57,8 +57,8 @@ pub extern "C" fn eastio_iomanager_stop(iomanager: *mut eastio_iomanager_t) -> c
 pub extern "C" fn eastio_iomanager_free(iomanager: *mut eastio_iomanager_t) -> c_int {
     call(|me| {
         let manager = manager(iomanager)?;
-        manager.stop(me).or_else(|error| if error == Errno::ESHUTDOWN { Ok(()) } else { Err(error) })?;
-        if manager.is_freed.swap(true, SeqCst) { Err(Errno::EINVAL) } else { Ok(()) }
+        manager.stop(me).or_else(|error| if error == Errno::SHUTDOWN { Ok(()) } else { Err(error) })?;
+        if manager.is_freed.swap(true, SeqCst) { Err(Errno::INVAL) } else { Ok(()) }
     })
 }
 

@@ -11,7 +11,7 @@ mod process;
 mod timers;
 
 use libc::{c_int, c_void};
-use runtime::fiber::Fiber;
+use runtime::fiber::Current;
 use runtime::sys::{Errno, Result};
 
 use super::caller::Caller;
@@ -30,12 +30,12 @@ pub type eastio_callback_t = Option<unsafe extern "C" fn(argument: *mut c_void)>
 /// Runs a call's body, and gives its result as C has it.
 #[inline]
 fn call(body: impl FnOnce(&Caller) -> Result<()>) -> c_int {
-    Caller::prepared(body).map_or_else(Errno::into_raw, |()| 0)
+    Caller::prepared(body).map_or_else(Errno::raw_os_error, |()| 0)
 }
 
 /// The same for a body that is all runtime code.
 #[inline]
-fn call_inside(body: impl FnOnce(&'static Fiber) -> Result<()>) -> c_int {
+fn call_inside(body: impl FnOnce(Current) -> Result<()>) -> c_int {
     call(|me| me.enter(body))
 }
 
@@ -45,7 +45,7 @@ fn handle<T>(id: u64) -> *mut T {
 }
 
 fn required<T>(value: Option<T>) -> Result<T> {
-    value.ok_or(Errno::EINVAL)
+    value.ok_or(Errno::INVAL)
 }
 
 fn pointer_to(manager: &'static Manager) -> *mut eastio_iomanager_t {
@@ -59,6 +59,6 @@ fn manager(pointer: *mut eastio_iomanager_t) -> Result<&'static Manager> {
 }
 
 #[inline]
-fn lane(pointer: *mut eastio_iomanager_t, caller: &Fiber, worker: c_int) -> Result<&'static Lane> {
+fn lane(pointer: *mut eastio_iomanager_t, caller: Current, worker: c_int) -> Result<&'static Lane> {
     manager(pointer)?.lane(caller, worker)
 }

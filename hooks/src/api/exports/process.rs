@@ -1,8 +1,9 @@
 //! Hooking, statistics and the version.
 
 use libc::{c_char, c_int, sockaddr, socklen_t, timeval};
-use runtime::fiber::{Flag, registry};
+use runtime::fiber::registry;
 use runtime::scheduler::Scheduler;
+use runtime::scheduler::placement::Reasons;
 use runtime::sync::Relaxed;
 use runtime::sys::{Errno, Result};
 
@@ -35,11 +36,11 @@ pub struct eastio_stats_t {
 pub extern "C" fn eastio_set_hook_enable(enable: bool) -> c_int {
     call(|me| {
         if !me.has_gate() || hooking::has_go() {
-            return if enable { Err(Errno::EOPNOTSUPP) } else { Ok(()) };
+            return if enable { Err(Errno::OPNOTSUPP) } else { Ok(()) };
         }
         me.enter(|fiber| {
-            fiber.rule.store(0, Relaxed);
-            hooking::set_hooked(fiber, enable);
+            fiber.set_rule(0);
+            hooking::set_hooked(*fiber, enable);
         });
         Ok(())
     })
@@ -48,12 +49,13 @@ pub extern "C" fn eastio_set_hook_enable(enable: bool) -> c_int {
 /// Whether the caller is hooked. A hooked thread may still be bound for another reason.
 #[unsafe(no_mangle)]
 pub extern "C" fn eastio_is_hook_enable() -> bool {
-    Caller::prepared(|me| Ok(me.has_gate() && me.enter(|fiber| !fiber.is(Flag::Unhooked)))).unwrap_or(false)
+    Caller::prepared(|me| Ok(me.has_gate() && me.enter(|fiber| !fiber.reasons().contains(Reasons::UNHOOKED))))
+        .unwrap_or(false)
 }
 
 fn checked(result: c_int) -> Result<()> {
     // SAFETY: the calling thread's own errno.
-    if result == 0 { Ok(()) } else { Err(Errno::new(unsafe { *libc::__errno_location() })) }
+    if result == 0 { Ok(()) } else { Err(Errno::from_raw_os_error(unsafe { *libc::__errno_location() })) }
 }
 
 /// connect(2) with a time limit. It sets SO_SNDTIMEO meanwhile. After a timeout, close the socket.
@@ -94,7 +96,7 @@ pub unsafe extern "C" fn eastio_connect_timeout(
         set(&old)?;
         let blocks = || libc::fcntl(fd, libc::F_GETFL) & libc::O_NONBLOCK == 0;
         match connected {
-            Err(Errno::EINPROGRESS | Errno::EAGAIN) if blocks() => Err(Errno::ETIMEDOUT),
+            Err(Errno::INPROGRESS | Errno::AGAIN) if blocks() => Err(Errno::TIMEDOUT),
             connected => connected,
         }
     })
@@ -115,7 +117,7 @@ fn gather() -> eastio_stats_t {
                 State::Parked => &mut stats.fibers_parked,
                 State::Running | State::Finished => &mut stats.fibers_running,
             } += 1;
-            stats.fibers_bound += u64::from(fiber.is(Flag::Bound));
+            stats.fibers_bound += u64::from(fiber.is_bound());
         }
     });
     for worker in Scheduler::all().flat_map(Scheduler::workers) {

@@ -25,7 +25,11 @@ fn add(
     setting: impl FnOnce(Callback) -> runtime::sys::Result<Setting>,
 ) -> c_int {
     // SAFETY: the header asks for a place to write to.
-    let announce = |id| unsafe { result.as_mut() }.into_iter().for_each(|result| *result = handle(id));
+    let announce = |id| {
+        if let Some(result) = unsafe { result.as_mut() } {
+            *result = handle(id);
+        }
+    };
     call_inside(|fiber| {
         timers::add(
             fiber,
@@ -71,7 +75,7 @@ pub unsafe extern "C" fn eastio_timer_add_at(
         let clock = match clock {
             libc::CLOCK_MONOTONIC => Clock::Monotonic,
             libc::CLOCK_REALTIME => Clock::Realtime,
-            _ => return Err(Errno::EINVAL),
+            _ => return Err(Errno::INVAL),
         };
         let deadline = Deadline { clock, at: nanoseconds };
         Ok(Setting { callback, deadline, interval: deadline.remaining(), is_recurring: false, guard: 0 })
@@ -120,7 +124,7 @@ pub extern "C" fn eastio_timer_next(iomanager: *mut eastio_iomanager_t, result: 
     call(|me| {
         let (manager, result) = (manager(iomanager)?, required(result)?);
         let first =
-            || manager.scheduler.workers().iter().filter_map(Worker::next_timer).min().ok_or(Errno::ENOENT);
+            || manager.scheduler.workers().iter().filter_map(Worker::next_timer).min().ok_or(Errno::NOENT);
         *result = me
             .enter(|fiber| manager.admit(fiber).and_then(|()| first()))?
             .saturating_sub(Clock::Monotonic.now());
