@@ -31,6 +31,30 @@ static inline void make_main_busy(void) {
 
 static inline void take(sem_t *semaphore) { MUST(TEMP_FAILURE_RETRY(sem_wait(semaphore))); }
 
+// Polls for what no call can wait for. Failing here says more than the case's time limit does.
+#define AWAIT(condition)                                                                           \
+    for (int64_t give_up_at_ = now_ns() + 30000 * MS; !(condition); usleep(200))                   \
+        if (now_ns() > give_up_at_) FAIL("%s never became true", #condition)
+
+// A system call that does not pass through libc, and so concerns the kernel thread under the caller.
+static inline long direct_call(long number, long first, long second, long third, long fourth) {
+    register long r10 __asm__("r10") = fourth;
+    __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third), "r"(r10) : "rcx", "r11", "memory");
+    return number;
+}
+
+static inline pid_t kernel_thread_id(void) { return direct_call(SYS_gettid, 0, 0, 0, 0); }
+
+// Gives a fiber a kernel thread of its own.
+static inline void bind_to_kernel_thread(void) {
+    sigset_t none;
+    sigemptyset(&none);
+    CHECK_ERRNO(sigtimedwait(&none, NULL, &(struct timespec){0, 0}), EAGAIN);
+}
+
+// Some limits count all of a user's processes. False if this one cannot have a user to itself.
+static inline bool take_unused_user_id(void) { return setuid((1 << 30) + getpid()) == 0; }
+
 __attribute__((noreturn)) static inline void *block_for_ever(void *unused) {
     (void)unused;
     for (;;) pause();

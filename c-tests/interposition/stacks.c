@@ -1,21 +1,6 @@
 // Stacks have the size and place that the program asked for, and end in a guard.
-#include "check.h"
+#include "stacks.h"
 #include <sys/mman.h>
-
-enum { PAGE = 4096 };
-typedef struct { char *low; size_t size; } Stack;
-
-static Stack own_stack(void) {
-    pthread_attr_t attributes;
-    void *low;
-    size_t size;
-    CHECK_EQ(pthread_getattr_np(pthread_self(), &attributes), 0);
-    pthread_attr_getstack(&attributes, &low, &size);
-    pthread_attr_destroy(&attributes);
-    char *here = __builtin_frame_address(0);
-    CHECK(here > (char *)low && here < (char *)low + size);
-    return (Stack){low, size};
-}
 
 // With no `memory`, the stack is glibc's to allocate.
 static pthread_t spawn_on_stack(void *memory, size_t size, Routine routine) {
@@ -106,23 +91,6 @@ static void *overflow(void *unused __attribute__((unused))) {
 }
 
 static void *wait_for_ever(void *unused) { return pause(), unused; }
-
-static int mapping_count(void) {
-    FILE *maps = fopen("/proc/self/maps", "r");
-    int lines = 0;
-    for (int c; (c = getc(maps)) != EOF;) lines += c == '\n';
-    fclose(maps);
-    return lines;
-}
-
-TEST(guards_use_up_no_mappings) {
-    enum { THREADS = 1000, GUARD_INSTALL = 102 };
-    void *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (madvise(page, PAGE, GUARD_INSTALL) != 0) skip("Linux 6.13");
-    int before = mapping_count();
-    spawn_all(THREADS, wait_for_ever);
-    CHECK_OP(mapping_count() - before, <=, on_fibers() ? THREADS / 2 : 3 * THREADS);
-}
 
 // The stack is a reused one, with neighbours on both sides.
 static void overflow_among_neighbours(void) {

@@ -1,10 +1,11 @@
 // Without address space or mappings, pthread_create gives EAGAIN and the program goes on.
 #include "../identity/callers.h"
 #include "../identity/proc_files.h"
+#include "stacks.h"
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-enum { PAGE = 4096, MIB = 1 << 20, MOST_THREADS = 4096 };
+enum { MOST_THREADS = 4096 };
 static pthread_t threads[MOST_THREADS];
 
 // Creates threads until it is refused, lets them all finish, and gives their number.
@@ -21,20 +22,13 @@ static int run_until_refused(void) {
     return count;
 }
 
-static void use_stacks_of(size_t size) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, size);
-    CHECK_EQ(pthread_setattr_default_np(&attributes), 0);
-}
-
 static void leave_address_space(rlim_t room) {
     rlim_t limit = atol(text_of("/proc/self/statm")) * PAGE + room;
     MUST(setrlimit(RLIMIT_AS, &(struct rlimit){limit, RLIM_INFINITY}));
 }
 
 static void check_small_address_space(void) {
-    use_stacks_of(8 * MIB);
+    use_stacks(8 * MIB, PAGE);
     leave_address_space(400 * MIB);
     for (int round = 0; round < 3; round++) CHECK_OP(run_until_refused(), >=, 25);
 }
@@ -48,9 +42,9 @@ TEST_ON_EACH_THREAD(the_stacks_of_ended_threads_are_given_back) {
 }
 
 TEST_ON_EACH_THREAD(an_impossible_stack_is_refused) {
-    use_stacks_of((size_t)1 << 47);
+    use_stacks((size_t)1 << 47, PAGE);
     CHECK_EQ(run_until_refused(), 0);
-    use_stacks_of(MIB);
+    use_stacks(MIB, PAGE);
     check_runtime_works();
 }
 

@@ -48,7 +48,7 @@ static void *apply_and_check(void *unused) {
     return expect_fiber(unused);
 }
 
-static void check_from_thread(void) {
+static inline void check_from_thread(void) {
     join(spawn(apply_and_check, NULL));
     expect_no_setting();
     Crowd *unrelated = gather(100, expect_no_setting);

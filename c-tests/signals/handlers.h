@@ -80,3 +80,13 @@ static inline void *signal_when_blocked(void *thread) {
 
 // Starts a thread that sends SIGUSR1 to the caller once the caller blocks.
 static inline pthread_t signal_next_wait(void) { return spawn(signal_when_blocked, (void *)pthread_self()); }
+
+// A child stops this process, runs `send` and lets it go on, so all that was sent is pending at once.
+static inline pid_t send_while_stopped(void (*send)(pid_t process)) {
+    pid_t process = getpid(), child = MUST(fork());
+    if (child != 0) return child;
+    MUST(kill(process, SIGSTOP));
+    wait_until_process_blocked(process);
+    send(process);
+    _exit(kill(process, SIGCONT));
+}
