@@ -13,11 +13,16 @@ static inline void start(int workers) { OK(eastio_iomanager_new(workers, false, 
 static inline void count(void *unused __attribute__((unused))) { calls++; }
 static inline void finish_with(int expected) { OK(eastio_iomanager_free(io)); CHECK_EQ(calls, expected); }
 
-// A sanitizer keeps the gate shut.
 static inline void run_again(const char *variable, const char *value) {
-    if (getenv("API_AGAIN")) return;
     setenv("API_AGAIN", "1", true), setenv("EASTIO_TEST_FIBERS", "0", true), setenv(variable, value, true);
     exec_self(NULL);
 }
-TEST_ON_MAIN(all_with_hooks_off) { run_again("EASTIO_HOOK", "off"); }
-TEST_ON_MAIN(all_without_the_gate) { run_again("LD_PRELOAD", sibling_path("../settings/libsanitizer.so")); }
+static void all_with_hooks_off(void) { run_again("EASTIO_HOOK", "off"); }
+// A sanitizer keeps the gate shut.
+static void all_without_the_gate(void) { run_again("LD_PRELOAD", sibling_path("../settings/libsanitizer.so")); }
+
+__attribute__((constructor)) static void register_second_runs(void) {
+    if (getenv("API_AGAIN")) return;
+    register_case("all_with_hooks_off", all_with_hooks_off, CASE_ON_MAIN);
+    register_case("all_without_the_gate", all_without_the_gate, CASE_ON_MAIN);
+}

@@ -119,9 +119,14 @@ TEST_ON_MAIN(the_program_can_hold_every_number_below_a_soft_limit) {
     CHECK_EQ(hold_every_number(), 0);
 }
 
-// Four workers have 14 descriptors, which have nowhere else to go.
+static int most_workers(void) {
+    const char *setting = getenv("EASTIO_WORKERS");
+    return setting ? atoi(setting) : sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+// The runtime has three descriptors for each worker and two more, which have nowhere else to go.
 TEST_ON_MAIN(at_the_hard_limit_only_the_runtimes_numbers_are_refused) {
-    CHECK(hold_every_number() <= (on_fibers() ? 14 : 0));
+    CHECK_OP(hold_every_number(), <=, on_fibers() ? 3 * most_workers() + 2 : 0);
 }
 
 TEST_ON_MAIN(closed_standard_descriptors_stay_free) {
