@@ -38,8 +38,16 @@ TEST_ON_MAIN(a_constructor_that_starts_a_thread) {
     check_both_orders(sibling_path("libconstructor.so"), "constructor_thread_id");
 }
 
-TEST_ON_MAIN(jemalloc) {
+static void check_jemalloc(void) {
     const char *path = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2";
     if (access(path, R_OK) != 0 || getenv("EASTIO_TEST_LOADER")) skip("the system's jemalloc and C library");
     check_both_orders(path, "mallctl");
+}
+
+TEST_ON_MAIN(jemalloc) { check_jemalloc(); }
+
+// It then makes the process's first thread itself, inside the first malloc.
+TEST_ON_MAIN(jemalloc_with_a_background_thread) {
+    setenv("MALLOC_CONF", "background_thread:true", true);
+    check_jemalloc();
 }

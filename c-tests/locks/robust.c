@@ -1,5 +1,6 @@
 // A robust mutex tells its next owner that the last one died.
 #include "kinds.h"
+#include <dlfcn.h>
 
 static void recover(pthread_mutex_t *mutex) {
     CHECK_EQ(lock(mutex), EOWNERDEAD);
@@ -19,6 +20,19 @@ static void check_owner_exits(int kind) {
 
 TEST_ON_EACH_THREAD(the_owner_exits) { check_owner_exits(0); }
 TEST_ON_EACH_THREAD(the_owner_of_an_inheriting_one_exits) { check_owner_exits(INHERITING); }
+
+// A look-up through glibc's own handle passes over every preloaded library.
+static void *lock_through_glibcs_handle(void *mutex) {
+    __typeof__(pthread_mutex_lock) *glibcs_lock = dlsym(dlopen("libpthread.so.0", RTLD_NOW), "pthread_mutex_lock");
+    CHECK(glibcs_lock);
+    return expect_fiber(AS_POINTER(glibcs_lock(mutex)));
+}
+
+TEST(the_owner_locked_through_glibcs_handle) {
+    pthread_mutex_t *mutex = new_mutex(ROBUST);
+    CHECK_EQ(on_thread(lock_through_glibcs_handle, mutex), 0);
+    CHECK_EQ(try_lock(mutex), EOWNERDEAD);
+}
 
 static sem_t held;
 

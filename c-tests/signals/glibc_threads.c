@@ -67,7 +67,8 @@ TEST_ON_EACH_THREAD(aio) { use_aio(); }
 TEST_ON_EACH_THREAD(getaddrinfo_a) { use_getaddrinfo_a(); }
 TEST_ON_EACH_THREAD(mq_notify) { use_mq_notify(); }
 
-// The process may stay native here, since a kernel thread can exist before the first pthread_create.
-static void *use_on_thread(void *use) { return ((void (*)(void))use)(), NULL; }
+static void *use_on_thread(void *use) { return ((void (*)(void))use)(), expect_fiber(NULL); }
 TEST_ON_MAIN(a_timer_starts_the_first_thread) { use_timer(), join(spawn(use_on_thread, use_timer)); }
 TEST_ON_MAIN(aio_starts_the_first_thread) { use_aio(), join(spawn(use_on_thread, use_aio)); }
+TEST_ON_MAIN(getaddrinfo_a_starts_the_first_thread) { use_getaddrinfo_a(), join(spawn(use_on_thread, use_getaddrinfo_a)); }
+TEST_ON_MAIN(mq_notify_starts_the_first_thread) { use_mq_notify(), join(spawn(use_on_thread, use_mq_notify)); }
