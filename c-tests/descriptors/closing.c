@@ -1,5 +1,6 @@
 // close, dup2 and shutdown under blocked calls, and the reuse of descriptor numbers.
 #include "blocked.h"
+#include "filters.h"
 
 static char buffer[1 << 20];
 
@@ -126,6 +127,23 @@ TEST(a_reused_number_inherits_nothing) {
     put_byte(new.out, 1);
     CHECK_EQ(finish(reader), 1);
     CHECK_EQ(poll(&(struct pollfd){survivor, POLLIN, 0}, 1, -1), 1);
+}
+
+// An accept that loses its connection to another process blocks in the kernel. A supervisor that never
+// answers holds one there every time.
+TEST_ON_MAIN(close_does_not_wait_for_a_call_on_the_numbers_earlier_file) {
+    enum { NEW_LISTENER = 8, ASK_SUPERVISOR = 0x7fc00000 };
+    int server = listener(AF_INET, 1), supervisor = filter_call(SYS_accept, server, ASK_SUPERVISOR, NEW_LISTENER);
+    Blocked *acceptor = BLOCK(accept, server, NULL, NULL);
+    client_of(server);
+    CHECK_EQ(poll(&(struct pollfd){supervisor, POLLIN, 0}, 1, -1), 1);
+    MUST(close(server));
+    Pair next = unix_pair(SOCK_STREAM);
+    CHECK_EQ(next.in, server);
+    check_parks_and_wakes(next.in, next.out);
+    close_pair(next);
+    MUST(close(supervisor));
+    CHECK_EQ(finish(acceptor), -ENOSYS);
 }
 
 static void *put_and_close(void *fd) {

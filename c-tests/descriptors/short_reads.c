@@ -1,5 +1,7 @@
 // A short read does not always mean that the next one would block.
 #include "blocked.h"
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 
 static char buffer[64];
 
@@ -102,3 +104,22 @@ static void *converse(void *index) {
 }
 
 TEST(data_that_races_with_a_short_read_is_never_missed) { join_all(spawn_all(16, converse), 16); }
+
+// Once the urgent byte has been taken, nothing but the short read shows that the mark is there.
+static void check_read_stops_at_the_mark(Pair pair, int urgent_reader) {
+    set_option(pair.out, IPPROTO_TCP, TCP_NODELAY, 1);
+    CHECK_EQ(send(pair.out, "abc", 3, 0), 3);
+    CHECK_EQ(send(pair.out, "!", 1, MSG_OOB), 1);
+    CHECK_EQ(send(pair.out, "defg", 4, 0), 4);
+    while (recv(urgent_reader, buffer, 1, MSG_OOB) != 1) {}
+    sleep_ms(1);
+    CHECK_EQ(read(pair.in, buffer, sizeof buffer), 3);
+    CHECK_EQ(read(pair.in, buffer, sizeof buffer), 4);
+}
+
+TEST(data_behind_a_mark_whose_byte_was_taken) {
+    for (int round = 0; round < 20; round++) {
+        Pair pair = after_a_parked_read(tcp_pair());
+        check_read_stops_at_the_mark(pair, round % 2 ? pair.in : MUST(dup(pair.in)));
+    }
+}

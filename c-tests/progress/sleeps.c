@@ -30,6 +30,29 @@ TEST(timed_waits_end_no_earlier_than_their_deadline) {
     }
 }
 
+static void wait_for_a_moment(int way) {
+    struct timespec moment = {0, 1}, soon = deadline_in(CLOCK_MONOTONIC, 1000);
+    switch (way) {
+    case 0: MUST(usleep(0)); break;
+    case 1: MUST(nanosleep(&moment, NULL)); break;
+    case 2: CHECK_EQ(clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &soon, NULL), 0); break;
+    case 3: CHECK_ERRNO(futex(&(int){0}, FUTEX_WAIT_PRIVATE, 0, &moment, NULL, 0), ETIMEDOUT); break;
+    case 4: MUST(ppoll(NULL, 0, &(struct timespec){0, 5000}, NULL)); break;
+    case 5: MUST(select(0, NULL, NULL, NULL, &(struct timeval){0, 5})); break;
+    }
+}
+
+// The kernel's timer slack of 50 µs keeps a loop of such waits from taking a whole CPU.
+TEST(the_shortest_waits_do_not_spin) {
+    enum { WAYS = 6, ROUNDS = 200, LEAST_NS = 25000 };
+    for (int way = 0; way < WAYS; way++) {
+        int64_t start = now_ns();
+        for (int round = 0; round < ROUNDS; round++) wait_for_a_moment(way);
+        int64_t each = (now_ns() - start) / ROUNDS;
+        if (each < LEAST_NS) FAIL("a wait of kind %d took %ld ns", way, each);
+    }
+}
+
 static void *sleep_for_ever(void *index) {
     struct timespec longest = {LONG_MAX, 999999999};
     switch (AS_INT(index) % 6) {
