@@ -28,3 +28,51 @@ TEST_ON_EACH_THREAD(existing_threads_go_on) {
     forbid_kernel_threads();
     dismiss(crowd);
 }
+
+enum { ALLOWED = 16, ATTEMPTS = 10 };
+static pthread_barrier_t all_started;
+static sem_t bound, may_end, ended;
+
+static void *bind_and_stay(void *barrier) {
+    if (barrier) pthread_barrier_wait(barrier);
+    bind_to_kernel_thread();
+    sem_post(&bound);
+    take(&may_end);
+    sem_post(&ended);
+    return NULL;
+}
+
+// The limit leaves no kernel thread for anything but the program's own threads.
+static void bind_every_allowed_thread(void) {
+    if (!take_unused_user_id()) skip("the right to change user");
+    MUST(setrlimit(RLIMIT_NPROC, &(struct rlimit){ALLOWED + 1, ALLOWED + 1}));
+    pthread_barrier_init(&all_started, NULL, ALLOWED);
+    start_runtime();
+    // A kernel thread still counts for a moment after it has been joined.
+    pthread_t thread;
+    for (int i = 0; i < ALLOWED; i++) AWAIT(pthread_create(&thread, NULL, bind_and_stay, &all_started) == 0);
+    for (int i = 0; i < ALLOWED; i++) take(&bound);
+}
+
+static void replace_threads_one_by_one(void) {
+    bind_every_allowed_thread();
+    for (int i = 0; i < ALLOWED; i++) {
+        sem_post(&may_end);
+        take(&ended);
+        pthread_t thread;
+        AWAIT(pthread_create(&thread, NULL, bind_and_stay, NULL) == 0);
+        take(&bound);
+    }
+}
+
+// Which thread gets which kernel thread is a race, so it is run in several processes.
+static void check_in_new_processes(void (*body)(void)) {
+    sem_init(&bound, 0, 0), sem_init(&may_end, 0, 0), sem_init(&ended, 0, 0);
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        int status = wait_for(fork_child(body));
+        if (status != 0) exit(status);
+    }
+}
+
+TEST_ON_MAIN(every_thread_can_bind_at_an_exact_limit) { check_in_new_processes(bind_every_allowed_thread); }
+TEST_ON_MAIN(an_ended_thread_makes_room_at_an_exact_limit) { check_in_new_processes(replace_threads_one_by_one); }
