@@ -1,6 +1,6 @@
 // The first thread may be made inside any call of libc's, or past the library's pthread_create.
 #include "../identity/callers.h"
-#include <dlfcn.h>
+#include "glibc.h"
 #include <locale.h>
 
 void *__libc_malloc(size_t size);
@@ -26,15 +26,17 @@ static void check_first_thread_inside(void (*call)(void)) {
     check_runtime_works();
 }
 
+static const char *plugin;
+
 static void make_locale(void) { freelocale(newlocale(LC_CTYPE_MASK, "POSIX", NULL)); }
 static void change_locale(void) { setlocale(LC_ALL, "C.UTF-8"), CHECK(setlocale(LC_ALL, "C")); }
-static void load_library(void) { CHECK(dlopen("libresolv.so.2", RTLD_NOW)); }
+static void load_library(void) { CHECK(dlopen(plugin, RTLD_NOW)); }
 static void miss_symbol(void) { CHECK(!dlsym(RTLD_DEFAULT, "no_such_symbol") && strstr(dlerror(), "no_such_symbol")); }
 static void set_variable(void) { MUST(setenv("A_NEW_VARIABLE", "1", true)); }
 
 TEST_ON_MAIN(inside_newlocale) { check_first_thread_inside(make_locale); }
 TEST_ON_MAIN(inside_setlocale) { check_first_thread_inside(change_locale); }
-TEST_ON_MAIN(inside_dlopen) { check_first_thread_inside(load_library); }
+TEST_ON_MAIN(inside_dlopen) { plugin = sibling_path("../threads/libcounter.so"), check_first_thread_inside(load_library); }
 TEST_ON_MAIN(inside_a_failing_dlsym) { check_first_thread_inside(miss_symbol); }
 TEST_ON_MAIN(inside_setenv) { check_first_thread_inside(set_variable); }
 
@@ -60,4 +62,4 @@ static void check_first_thread_through(void *handle) {
 
 TEST_ON_MAIN(through_the_next_definition) { check_first_thread_through(RTLD_NEXT); }
 // This is the next definition for a library that is preloaded after eastio.
-TEST_ON_MAIN(through_glibcs_handle) { check_first_thread_through(dlopen("libpthread.so.0", RTLD_NOW)); }
+TEST_ON_MAIN(through_glibcs_handle) { check_first_thread_through(glibc_handle("libpthread.so.0")); }

@@ -1,7 +1,7 @@
 // A program that was linked to old versions of glibc's functions gets them, with their own layouts.
 #include "blocked.h"
+#include "glibc.h"
 #include <aio.h>
-#include <dlfcn.h>
 
 #define OLD_VERSION(function, ...)                                                                 \
     int old_##function(__VA_ARGS__);                                                               \
@@ -55,7 +55,7 @@ TEST_HOOKED_OR_NOT(timers) {
 
 // How the old version differs from the new depends on the glibc, so this asks which one it is.
 TEST_HOOKED_OR_NOT(lists_of_requests) {
-    CHECK_EQ(old_lio_listio, dlvsym(dlopen("librt.so.1", RTLD_NOW), "lio_listio", "GLIBC_2.2.5"));
+    CHECK_EQ(old_lio_listio, dlvsym(glibc_handle("librt.so.1"), "lio_listio", "GLIBC_2.2.5"));
     struct aiocb request = {.aio_fildes = temporary_file(), .aio_lio_opcode = LIO_WRITE, .aio_buf = "x", .aio_nbytes = 1,
                             .aio_sigevent = {.sigev_notify = SIGEV_NONE}};
     MUST(old_lio_listio(LIO_NOWAIT, &(struct aiocb *){&request}, 1, NULL));

@@ -1,6 +1,6 @@
 // A robust mutex tells its next owner that the last one died.
+#include "glibc.h"
 #include "kinds.h"
-#include <dlfcn.h>
 
 static void recover(pthread_mutex_t *mutex) {
     CHECK_EQ(lock(mutex), EOWNERDEAD);
@@ -23,7 +23,7 @@ TEST_ON_EACH_THREAD(the_owner_of_an_inheriting_one_exits) { check_owner_exits(IN
 
 // A look-up through glibc's own handle passes over every preloaded library.
 static void *lock_through_glibcs_handle(void *mutex) {
-    __typeof__(pthread_mutex_lock) *glibcs_lock = dlsym(dlopen("libpthread.so.0", RTLD_NOW), "pthread_mutex_lock");
+    __typeof__(pthread_mutex_lock) *glibcs_lock = dlsym(glibc_handle("libpthread.so.0"), "pthread_mutex_lock");
     CHECK(glibcs_lock);
     return expect_fiber(AS_POINTER(glibcs_lock(mutex)));
 }

@@ -1,7 +1,7 @@
 // A glibc that differs from what the library believes of it gets kernel threads, and one line says how.
 #include "../locks/kinds.h"
+#include "glibc.h"
 #include "probe.h"
-#include <dlfcn.h>
 #include <link.h>
 
 // These functions stand in front of glibc's, and act as another glibc's might while `difference` says so.
@@ -63,7 +63,7 @@ static void start_with_difference(int wanted) {
 }
 
 static void *in_glibc(const char *name) {
-    void *address = dlsym(dlopen("libpthread.so.0", RTLD_NOW), name);
+    void *address = dlsym(glibc_handle("libpthread.so.0"), name);
     CHECK(address);
     return address;
 }
