@@ -9,9 +9,8 @@ static char buffer[64];
 
 static void turn_on(int fd, int direction) {
     struct tls12_crypto_info_aes_gcm_128 zero_key = {.info = {TLS_1_2_VERSION, TLS_CIPHER_AES_GCM_128}};
-    if (setsockopt(fd, IPPROTO_TCP, TCP_ULP, "tls", sizeof "tls") != 0 ||
-        setsockopt(fd, LEVEL_TLS, direction, &zero_key, sizeof zero_key) != 0)
-        skip("kernel TLS");
+    if (setsockopt(fd, IPPROTO_TCP, TCP_ULP, "tls", sizeof "tls") != 0) skip("kernel TLS");
+    if (setsockopt(fd, LEVEL_TLS, direction, &zero_key, sizeof zero_key) != 0) skip("AES-GCM in the kernel");
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 

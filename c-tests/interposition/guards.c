@@ -19,6 +19,7 @@ static bool are_writable_mappings_readable(void) {
 
 // Garbage collectors and gcore rely on it. A mapping may go during a scan, so one clean scan is enough.
 TEST(every_page_of_a_writable_mapping_can_be_read) {
+    require_guards_that_are_mappings();
     use_stacks(64 * KIB, PAGE);
     Crowd *crowd = gather(100, NULL);
     CHECK(are_writable_mappings_readable() || are_writable_mappings_readable() || are_writable_mappings_readable());
@@ -54,11 +55,11 @@ TEST(a_reused_stack_gets_a_larger_or_a_smaller_guard) {
 
 // Kernel threads would run out at half of vm.max_map_count, with a mapping for each stack and each guard.
 TEST(more_threads_than_there_are_mappings_for) {
-    enum { GUARD_INSTALL = 102, PROGRAMS_MAPPINGS = 1000 };
+    enum { PROGRAMS_MAPPINGS = 1000 };
     char *pages = (char *)MUST(mmap(NULL, PROGRAMS_MAPPINGS * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     int most_mappings = atoi(text_of("/proc/sys/vm/max_map_count"));
     if (!on_fibers()) skip("fibers");
-    if (madvise(pages, PAGE, GUARD_INSTALL) != 0) skip("Linux 6.13");
+    if (!has_guard_regions()) skip("Linux 6.13");
     if (most_mappings > 1 << 17) skip("a vm.max_map_count that can be reached");
     use_stacks(32 * KIB, PAGE);
     Crowd *crowd = gather(most_mappings / 2 + 2000, NULL);

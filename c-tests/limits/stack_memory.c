@@ -28,6 +28,7 @@ static void check_stack_is_resident_if_locked(void) {
 }
 
 TEST_ON_MAIN(mlockall_covers_every_stack) {
+    require_guards_that_are_mappings();
     use_stacks(256 * KIB, PAGE);
     Crowd *earlier = gather(40, check_stack_is_resident_if_locked);
     lock_memory(MCL_CURRENT | MCL_FUTURE);

@@ -2,6 +2,7 @@
 #include "../identity/callers.h"
 #include "probe.h"
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 static void load_go(void) { CHECK(dlopen(sibling_path("libgo.so"), RTLD_NOW)); }
 
@@ -30,5 +31,11 @@ TEST_ON_MAIN(loaded_later) {
 // A program that looks for the header in other files has it among its constants.
 TEST_ON_MAIN(a_constant_copy_of_the_header_is_no_runtime) {
     __attribute__((aligned(16), used)) static const char header[32] = "\xff Go buildinf:\x08\x02";
+    check_runtime_works();
+}
+
+TEST_ON_MAIN(the_search_passes_over_variables_that_the_program_has_protected) {
+    __attribute__((aligned(4096))) static char secret[4096] = "initialised, and so among the bytes of the file";
+    MUST(mprotect(secret, sizeof secret, PROT_NONE));
     check_runtime_works();
 }

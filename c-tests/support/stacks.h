@@ -1,6 +1,8 @@
 // Threads with stacks of a chosen shape, and what is known of their memory.
 #pragma once
 #include "check.h"
+#include <gnu/libc-version.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 enum { PAGE = 4096, KIB = 1 << 10, MIB = 1 << 20 };
@@ -25,6 +27,20 @@ static inline void use_stacks(size_t size, size_t guard) {
     CHECK_EQ(pthread_attr_setstacksize(&attributes, size), 0);
     CHECK_EQ(pthread_attr_setguardsize(&attributes, guard), 0);
     CHECK_EQ(pthread_setattr_default_np(&attributes), 0);
+}
+
+static inline bool has_guard_regions(void) {
+    enum { GUARD_INSTALL = 102 };
+    void *page = (void *)MUST(mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    bool has_them = madvise(page, PAGE, GUARD_INSTALL) == 0;
+    MUST(munmap(page, PAGE));
+    return has_them;
+}
+
+// From 2.42 on, glibc gives kernel threads guard regions where it can.
+static inline void require_guards_that_are_mappings(void) {
+    if (!on_fibers() && strverscmp(gnu_get_libc_version(), "2.42") >= 0 && has_guard_regions())
+        skip("a glibc whose guards are mappings");
 }
 
 static inline bool is_readable(const void *address) {
