@@ -83,3 +83,13 @@ TEST_EACH_WAY(to_a_thread_that_waits_for_them_later) {
     join(spawn(wait_for_all, NULL));
     check_all_seen(getpid());
 }
+
+TEST_EACH_WAY(to_a_thread_that_is_already_waiting) {
+    mask_all(block);
+    check_runtime_works();
+    pthread_t waiter = spawn(wait_for_all, NULL);
+    wait_until_blocked();
+    send_all(getpid());
+    join(waiter);
+    check_all_seen(getpid());
+}
