@@ -18,4 +18,4 @@ $(CHECKED_LIB): FORCE
 clean:
 	rm -rf target
 
--include hooks/rules.mk c-tests/rules.mk bench/rules.mk scripts/rules.mk stress/rules.mk cli/rules.mk fuzz/rules.mk models/rules.mk
+-include hooks/rules.mk c-tests/rules.mk bench/rules.mk scripts/rules.mk cli/rules.mk tests/stress/rules.mk tests/fuzz/rules.mk tests/models/rules.mk

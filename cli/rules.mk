@@ -9,7 +9,7 @@ CLI_TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard cli/tests/*.c)) $(BUIL
 INSTALLER = DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' GDB_AUTO_LOAD='$(GDB_AUTO_LOAD)' VERSION='$(VERSION)' \
 	LIB='$(LIB)' CLI='$(CLI)' cli/packaging/install.sh
 
-.PHONY: cli install uninstall deb test-cli test-install fuzz-cli
+.PHONY: cli install uninstall deb test-cli test-install
 cli: $(CLI)
 
 $(CLI): $(LIB) FORCE
@@ -34,11 +34,6 @@ test-cli: $(CLI) $(CLI_TEST_PROGRAMS)
 # Needs root, for a mount namespace in which the package is installed, and cmake, git and pkg-config.
 test-install: deb $(CLI_TEST_PROGRAMS)
 	@timeout 1800 cli/tests/installs.sh $(DEB) '$(VERSION)' $(BUILD)/bench/servers/threads
-
-# Needs a nightly toolchain and cargo-fuzz.
-CLI_FUZZ_SECONDS ?= 20
-fuzz-cli:
-	cd cli && cargo +nightly fuzz run memory -- -max_total_time=$(CLI_FUZZ_SECONDS) -max_len=8192 -len_control=0
 
 $(BUILD)/cli/tests/%: cli/tests/%.c
 	@mkdir -p $(@D)

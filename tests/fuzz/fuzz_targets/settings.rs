@@ -3,9 +3,9 @@
 #![no_main]
 #![allow(dead_code, reason = "the hooks read the settings")]
 
-#[path = "../../hooks/src/hooking/rules.rs"]
+#[path = "../../../hooks/src/hooking/rules.rs"]
 mod hooking;
-#[path = "../../hooks/src/settings.rs"]
+#[path = "../../../hooks/src/settings.rs"]
 mod settings;
 
 use std::cell::RefCell;

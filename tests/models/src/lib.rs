@@ -9,33 +9,33 @@
 
 extern crate alloc;
 
-#[path = "../../src/scheduler/bell.rs"]
+#[path = "../../../src/scheduler/bell.rs"]
 mod bell;
-#[path = "../../src/io/blocking.rs"]
+#[path = "../../../src/io/blocking.rs"]
 mod blocking;
-#[path = "../../src/io/context.rs"]
+#[path = "../../../src/io/context.rs"]
 mod context;
-#[path = "../../src/io/descriptor.rs"]
+#[path = "../../../src/io/descriptor.rs"]
 mod descriptor;
-#[path = "../../src/futex.rs"]
+#[path = "../../../src/futex.rs"]
 mod futex;
-#[path = "../../src/scheduler/inbox.rs"]
+#[path = "../../../src/scheduler/inbox.rs"]
 mod inbox;
-#[path = "../../src/io/kind.rs"]
+#[path = "../../../src/io/kind.rs"]
 mod kind;
-#[path = "../../src/io/lifecycle.rs"]
+#[path = "../../../src/io/lifecycle.rs"]
 mod lifecycle;
-#[path = "../../src/fiber/park_state.rs"]
+#[path = "../../../src/fiber/park_state.rs"]
 mod park_state;
-#[path = "../../src/scheduler/queue.rs"]
+#[path = "../../../src/scheduler/queue.rs"]
 mod queue;
-#[path = "../../src/io/readiness.rs"]
+#[path = "../../../src/io/readiness.rs"]
 mod readiness;
-#[path = "../../src/scheduler/turn.rs"]
+#[path = "../../../src/scheduler/turn.rs"]
 mod turn;
-#[path = "../../src/wait.rs"]
+#[path = "../../../src/wait.rs"]
 mod wait;
-#[path = "../../src/io/waiter.rs"]
+#[path = "../../../src/io/waiter.rs"]
 mod waiter;
 
 mod models;

@@ -51,7 +51,7 @@ void explain(Comparison &comparison, long batch_seed, Difference difference) {
     shrink(comparison, script, difference);
     std::string title = "Seed " + std::to_string(seed);
     if (script.size() < length)
-        title += ", shrunk. Save this in stress/differential/kept/ to have it replayed.";
+        title += ", shrunk. Save this in tests/stress/differential/kept/ to have it replayed.";
     else
         title += " did not shrink: it needs a rare race, or the scripts from seed " +
                  std::to_string(batch_seed) + " on.";

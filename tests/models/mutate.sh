@@ -2,10 +2,10 @@
 # Shows that the models can fail: applies each line of mutations.txt to a copy of src/, and expects
 # its model to fail. With an argument, only the lines that hold it.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 
 readonly COPY=target/mutant
-readonly CARGO=(cargo test --locked --quiet --manifest-path "$COPY/models/Cargo.toml" --target-dir target/models)
+readonly CARGO=(cargo test --locked --quiet --manifest-path "$COPY/tests/models/Cargo.toml" --target-dir target/models)
 ulimit -c 0 # loom aborts on a deadlock
 
 die() {
@@ -14,9 +14,9 @@ die() {
 }
 
 rm -rf "$COPY"
-mkdir -p "$COPY/models"
+mkdir -p "$COPY/tests/models"
 cp -r src "$COPY"
-cp -r models/{Cargo.toml,Cargo.lock,src} "$COPY/models"
+cp -r tests/models/{Cargo.toml,Cargo.lock,src} "$COPY/tests/models"
 
 caught=0 missed=0
 while read -r model _ file _ edit; do
@@ -31,6 +31,6 @@ while read -r model _ file _ edit; do
         caught=$((caught + 1))
     fi
     cp "src/$file" "$COPY/src/$file"
-done < <(grep -v '^#' models/mutations.txt | grep -F -- "${1:-}")
+done < <(grep -v '^#' tests/models/mutations.txt | grep -F -- "${1:-}")
 echo "mutations: $caught caught, $missed missed"
 ((caught > 0 && missed == 0))

@@ -48,7 +48,11 @@ fn check(site: &Site, code: &[u8], function: &[Instruction]) {
 }
 
 libfuzzer_sys::fuzz_target!(|code: &[u8]| {
-    let Ok(sites) = site::plan(code, AT, Landmarks { raw_call: AT, outsider: Some(AT) }, |number| number % 2 == 0) else { return };
+    let Ok(sites) =
+        site::plan(code, AT, Landmarks { raw_call: AT, fatal_error: Some(AT) }, |number| number % 2 == 0)
+    else {
+        return;
+    };
     assert!(sites.is_sorted_by(|one, next| one.moved.end <= next.moved.start), "two sites overlap");
     let function = decode(code, AT);
     sites.iter().for_each(|site| check(site, code, &function));
