@@ -5,13 +5,13 @@
 //! glibc makes one change at a time.
 
 use super::carrier::{CARRIERS, Carrier};
-use crate::sync::{AtomicU32, AtomicUsize, SeqCst};
+use crate::sync::{SeqCst, StaticU32, StaticUsize};
 use crate::sys::{self, Result, Sysno, syscall};
 
 /// The number of the latest change.
-static CHANGES: AtomicU32 = AtomicU32::new(0);
+static CHANGES: StaticU32 = StaticU32::new(0);
 /// Its system call and arguments.
-static CALL: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
+static CALL: [StaticUsize; 4] = [const { StaticUsize::new(0) }; 4];
 
 fn apply(call: [usize; 4]) -> Result<usize> {
     let number = Sysno::new(call[0]).ok_or(sys::Errno::NOSYS)?;

@@ -8,6 +8,7 @@ use crate::fiber::{Current, Fiber, Part, part};
 use crate::sync::{AtomicBool, AtomicRef, AtomicU32, Relaxed};
 use crate::sys::table::Zeroable;
 
+#[derive(Default)]
 #[repr(C)]
 pub struct Scheduling {
     pub(super) park: ParkState,

@@ -21,6 +21,7 @@ pub use slot::SignalSlot;
 /// For the statics of files that the loom models include, since loom cannot make an atomic in a constant.
 pub use core::sync::atomic::{
     AtomicBool as StaticBool, AtomicI32 as StaticI32, AtomicU32 as StaticU32, AtomicU64 as StaticU64,
+    AtomicUsize as StaticUsize,
 };
 
 /// A shared, optional reference to something that is never freed. All zeros is `None`.
