@@ -12,14 +12,18 @@ use crate::sys::clock::{Deadline, MICROSECOND};
 const BINDING: Attention =
     Attention::RECALL.union(Attention::PIN).union(Attention::DIVERGE).union(Attention::UNHOOK);
 
-/// The caller holds the registry's lock, so a bound fiber stays so until it has answered, and a call
-/// that it is blocked in need not be disturbed.
+/// A call that a bound fiber is blocked in need not be disturbed. The bit is set before the look, since
+/// the main thread leaves home without the registry's lock: it sees the bit, or is seen to have left.
 fn ask_to_bind(target: &'static Fiber, request: Attention) {
-    if target.is_bound() { target.demand(request) } else { park::interrupt(target, request) }
+    target.demand(request);
+    if !target.is_bound() {
+        park::interrupt(target, request);
+    }
 }
 
+/// `UNHOOK` does not count. It may yet be withdrawn, which would leave the fiber bound for no reason.
 pub(super) fn is_asked_to_bind(fiber: Current) -> bool {
-    fiber.attention().intersects(BINDING)
+    fiber.attention().intersects(BINDING.difference(Attention::UNHOOK))
 }
 
 /// Has the thread with this id pinned, and returns its kernel thread. `id` is returned as it is if it
@@ -63,11 +67,11 @@ pub fn ask_to_hook(target: &'static Fiber, is_hooked: bool) {
         (Attention::UNHOOK, Attention::REHOOK)
     };
     target.withdraw(opposite);
-    // A fiber may be between taking an earlier request and acting on it, so the bit is always set.
+    // A fiber may be between taking an earlier request and acting on it. So the bit is always set, and
+    // before the look: the fiber sees the bit, or its new reasons are seen.
+    target.demand(request);
     if target.reasons().contains(Reasons::UNHOOKED) == is_hooked {
-        park::interrupt(target, request)
-    } else {
-        target.demand(request)
+        park::interrupt(target, request);
     }
 }
 
