@@ -1,16 +1,16 @@
 //! The blocking loop against a descriptor's events, and against its being closed or replaced.
 
+use std::cell::Cell;
+
 use super::{explore, join, spawn};
-use crate::context::{CONTEXTS, Event, FdContext};
-use crate::fiber::Fiber;
-use crate::lifecycle::{self, Epoch};
-use crate::scheduler::WORKER;
-use crate::stand_ins::kernel::Kernel;
-use crate::sync::Alone;
+use crate::fiber::{Current, Fiber};
+use crate::io::facts::Epoch;
+use crate::io::{self, Descriptor, Event, Kind, Transfer, closing, tracking};
+use crate::outcome::{CannotPark, Errno, Error, Interrupted, Outcome, Restart};
+use crate::scheduler::{Reactor, Scheduler, placement};
+use crate::stand_ins::leak;
+use crate::stand_ins::sockets::Sockets;
 use crate::sys::own_fd::HIDDEN;
-use crate::sys::{Errno, Result};
-use crate::{CANNOT_PARK, Kind};
-use crate::{blocking::Transfer, descriptor::Descriptor};
 
 const FD: i32 = 0;
 /// The socket that `FD` names at first, and the one that takes its number.
@@ -18,56 +18,69 @@ const OLD: usize = 0;
 const NEW: usize = 1;
 const BUFFER: usize = 8;
 
-/// Explores `model` with `FD` open and the worker in its poller.
-fn with_socket(model: fn(&'static Kernel)) {
-    explore(3, move || {
-        let kernel = Kernel::get();
-        CONTEXTS.clear(&Alone);
+/// Explores `model` with `FD` open and one worker in its poller.
+fn with_socket(preemptions: usize, model: fn(&'static Sockets)) {
+    explore(preemptions, move || {
+        let (sockets, scheduler, is_over) = (Sockets::get(), io::new_scheduler(1), leak(Cell::new(false)));
+        scheduler.start_polling().unwrap();
         open(OLD);
-        let worker = spawn(|| {
-            while let Some((token, events)) = kernel.epoll_wait() {
-                FdContext::dispatch(token, events, true, &WORKER);
+        let worker = &scheduler.workers()[0];
+        let poller = spawn(|| {
+            while !is_over.get() {
+                worker.reactor.idle(worker, None);
             }
         });
-        model(kernel);
-        kernel.halt();
-        join(worker);
-        assert_eq!(kernel.socket(HIDDEN), Err(Errno::EBADF), "a hidden duplicate outlived its waiters");
+        model(sockets);
+        loom::stop_exploring();
+        is_over.set(true);
+        worker.reactor.tickle();
+        join(poller);
+        assert_eq!(sockets.socket(HIDDEN), Err(Errno::BADF), "a hidden duplicate outlived its waiters");
     });
 }
 
+/// A bound fiber, whose descriptors the worker polls.
+fn member() -> Current {
+    let fiber = Fiber::of_thread();
+    placement::adopt_scheduler(fiber, Scheduler::all().next().unwrap());
+    fiber
+}
+
 fn open(socket: usize) {
-    Kernel::get().assign(FD, Some(socket));
-    lifecycle::made(FD, Kind::Tcp, false, Epoch::now());
+    Sockets::get().assign(FD, Some(socket));
+    tracking::made(FD, Kind::Tcp, false, Epoch::now());
 }
 
 /// A blocking `read`, whose tries must all be on one socket.
-fn read(fiber: &'static Fiber) -> Result<usize> {
+fn read(fiber: Current) -> Outcome {
     let transfer = Transfer { capacity: Some(BUFFER), ..Transfer::once(Event::Read) };
     let mut first = None;
-    Descriptor::get(fiber, FD).ok_or(Errno::EBADF)?.block_on(transfer, |fd, _| {
-        let result = Kernel::get().read(fd, BUFFER);
+    Descriptor::get(fiber, FD).ok_or(Errno::BADF)?.block_on(transfer, |fd, _| {
+        let result = Sockets::get().read(fd, BUFFER);
         let socket = result.map(|(socket, _)| socket);
         assert_eq!(*first.get_or_insert(socket), socket, "a retry was on another file");
-        result?.1
+        Ok(result?.1?)
     })
 }
 
-fn reader() -> loom::thread::JoinHandle<Result<usize>> {
-    let fiber = Fiber::shared();
-    spawn(|| read(fiber))
+fn reader() -> loom::thread::JoinHandle<Outcome> {
+    let fiber = member();
+    spawn(move || read(fiber))
 }
 
 /// The errors are those of a call that had not begun to wait, which the gate or the kernel then takes over.
-fn assert_read_or_came_late(result: Result<usize>) {
-    assert!(matches!(result, Ok(1) | Err(Errno::EBADF | Errno::ERESTARTNOINTR | CANNOT_PARK)), "{result:?}");
+fn assert_read_or_came_late(result: Outcome) {
+    assert!(
+        matches!(result, Ok(1) | Err(Error(Errno::BADF) | Interrupted(Restart::Always) | CannotPark)),
+        "{result:?}"
+    );
 }
 
 #[test]
 fn a_reader_misses_no_edge() {
-    with_socket(|kernel| {
-        let fiber = Fiber::shared();
-        let peer = spawn(|| (0..2).for_each(|_| kernel.receive(OLD, 1, false)));
+    with_socket(3, |sockets| {
+        let fiber = member();
+        let peer = spawn(|| (0..2).for_each(|_| sockets.receive(OLD, 1, false)));
         let mut total = 0;
         while total < 2 {
             total += read(fiber).unwrap();
@@ -78,20 +91,20 @@ fn a_reader_misses_no_edge() {
 
 #[test]
 fn two_readers_both_see_the_last_byte_or_the_end() {
-    with_socket(|kernel| {
+    with_socket(3, |sockets| {
         let readers = [reader(), reader()];
-        kernel.receive(OLD, 1, true);
-        assert_eq!(readers.map(join).into_iter().sum::<Result<usize>>(), Ok(1));
+        sockets.receive(OLD, 1, true);
+        assert_eq!(readers.map(join).into_iter().sum::<Outcome>(), Ok(1));
     });
 }
 
 #[test]
 fn a_blocked_read_outlives_close_and_keeps_its_file() {
-    with_socket(|kernel| {
+    with_socket(3, |sockets| {
         let reader = reader();
-        let peer = spawn(|| kernel.receive(OLD, 1, false));
-        lifecycle::closing(FD, FD, || kernel.assign(FD, None));
-        kernel.receive(NEW, 1, false);
+        let peer = spawn(|| sockets.receive(OLD, 1, false));
+        closing::during(FD, FD, || sockets.assign(FD, None));
+        sockets.receive(NEW, 1, false);
         open(NEW);
         assert_read_or_came_late(join(reader));
         join(peer);
@@ -100,11 +113,11 @@ fn a_blocked_read_outlives_close_and_keeps_its_file() {
 
 #[test]
 fn a_read_that_starts_during_dup2_is_woken() {
-    with_socket(|kernel| {
+    with_socket(3, |sockets| {
         let reader = reader();
-        lifecycle::closing(FD, FD, || kernel.assign(FD, Some(NEW)));
-        lifecycle::appeared(FD);
-        [OLD, NEW].into_iter().for_each(|socket| kernel.receive(socket, 1, false));
+        closing::during(FD, FD, || sockets.assign(FD, Some(NEW)));
+        tracking::appeared(FD);
+        [OLD, NEW].into_iter().for_each(|socket| sockets.receive(socket, 1, false));
         assert_read_or_came_late(join(reader));
     });
 }

@@ -1,12 +1,12 @@
 //! The futex table, and a wait in it that a wake, a deadline and a signal race to end.
 
 use super::{explore, join, spawn};
-use crate::fiber::Fiber;
+use crate::fiber::{Current, Fiber};
 use crate::futex::{self, ANY_BIT};
+use crate::outcome::{Errno, Error, Interrupted, Outcome, Restart};
 use crate::stand_ins::leak;
-use crate::sync::{Alone, AtomicU32, Relaxed};
+use crate::sync::{AtomicU32, ForkChild, Relaxed};
 use crate::sys::clock::Deadline;
-use crate::sys::{Errno, Result};
 use crate::{scheduler, signal};
 
 const KEY: usize = 0x1000;
@@ -17,22 +17,22 @@ fn wake(key: usize) -> usize {
     futex::take(key, 1, ANY_BIT).into_iter().map(|fiber| scheduler::wake(fiber, None)).count()
 }
 
-fn wait(fiber: &'static Fiber, deadline: Option<Deadline>) -> Result<()> {
+fn wait(fiber: Current, deadline: Option<Deadline>) -> Outcome<()> {
     futex::wait(fiber, KEY, ANY_BIT, deadline, || Ok(()))
 }
 
-fn expire(deadline: Deadline, fiber: &Fiber) {
-    deadline.pass();
-    scheduler::wake(fiber, None);
+fn expire(fiber: Current) {
+    Deadline::pass_all();
+    scheduler::wake(*fiber, None);
 }
 
 #[test]
 fn no_wake_comes_between_the_check_and_the_wait() {
     explore(3, || {
-        futex::after_fork(&Alone);
+        futex::after_fork(&ForkChild);
         let word = leak(AtomicU32::new(0));
-        let waiters = [Fiber::shared(), Fiber::shared()].map(|fiber| {
-            let check = || if word.load(Relaxed) == 0 { Ok(()) } else { Err(Errno::EAGAIN) };
+        let waiters = [Fiber::of_thread(), Fiber::of_thread()].map(|fiber| {
+            let check = || if word.load(Relaxed) == 0 { Ok(()) } else { Err(Error(Errno::AGAIN)) };
             spawn(move || futex::wait(fiber, KEY, ANY_BIT, None, check))
         });
         word.store(1, Relaxed);
@@ -44,15 +44,15 @@ fn no_wake_comes_between_the_check_and_the_wait() {
 #[test]
 fn a_wake_that_was_counted_beats_a_timeout_and_a_signal() {
     explore(3, || {
-        futex::after_fork(&Alone);
-        let (fiber, deadline) = (Fiber::shared(), Deadline::after(1));
-        let timer = spawn(move || expire(deadline, fiber));
-        let sender = spawn(|| signal::send(fiber));
+        futex::after_fork(&ForkChild);
+        let (fiber, deadline) = (Fiber::of_thread(), Deadline::after(1));
+        let timer = spawn(move || expire(fiber));
+        let sender = spawn(move || signal::send(*fiber));
         let waker = spawn(|| wake(KEY));
         let result = wait(fiber, Some(deadline));
         match result {
-            Err(Errno::ETIMEDOUT) => assert!(deadline.has_passed()),
-            Err(Errno::ERESTARTNOHAND) => assert!(fiber.needs_attention()),
+            Err(Error(Errno::TIMEDOUT)) => assert!(deadline.has_passed()),
+            Err(Interrupted(Restart::IfUnhandled)) => assert!(fiber.needs_attention()),
             _ => assert_eq!(result, Ok(())),
         }
         assert_eq!(join(waker), usize::from(result.is_ok()));
@@ -63,10 +63,10 @@ fn a_wake_that_was_counted_beats_a_timeout_and_a_signal() {
 #[test]
 fn a_signal_alone_ends_a_wait() {
     explore(4, || {
-        futex::after_fork(&Alone);
-        let fiber = Fiber::shared();
-        let sender = spawn(|| signal::send(fiber));
-        assert_eq!(wait(fiber, None), Err(Errno::ERESTARTSYS));
+        futex::after_fork(&ForkChild);
+        let fiber = Fiber::of_thread();
+        let sender = spawn(move || signal::send(*fiber));
+        assert_eq!(wait(fiber, None), Err(Interrupted(Restart::IfAsked)));
         assert_eq!(wake(KEY), 0);
         join(sender);
     });
@@ -75,9 +75,9 @@ fn a_signal_alone_ends_a_wait() {
 #[test]
 fn a_waiter_that_times_out_while_it_is_requeued_leaves_both_queues() {
     explore(3, || {
-        futex::after_fork(&Alone);
-        let (fiber, deadline) = (Fiber::shared(), Deadline::after(1));
-        let timer = spawn(move || expire(deadline, fiber));
+        futex::after_fork(&ForkChild);
+        let (fiber, deadline) = (Fiber::of_thread(), Deadline::after(1));
+        let timer = spawn(move || expire(fiber));
         let mover = spawn(|| {
             futex::requeue(KEY, OTHER_KEY, 0, 1, || Ok(())).unwrap();
             wake(OTHER_KEY)

@@ -1,10 +1,13 @@
 //! The monitor takes a worker while its fiber is suspending, or giving the worker away.
 
+#[path = "../../../../src/scheduler/turn.rs"]
+mod turn;
+
 use loom::cell::UnsafeCell;
+use turn::Turn;
 
 use super::{explore, join, spawn};
 use crate::stand_ins::leak;
-use crate::turn::Turn;
 
 #[derive(Default)]
 struct Worker {

@@ -1,10 +1,18 @@
-//! A worker that falls asleep while fibers come, and a monitor that dozes while a worker wakes.
+//! A worker that falls asleep while fibers come, and a monitor that goes to sleep while a worker wakes.
+
+#[path = "../../../../src/scheduler/inbox.rs"]
+mod inbox;
+#[path = "../../../../src/scheduler/queue.rs"]
+mod queue;
+#[path = "../../../../src/scheduler/wakeup.rs"]
+mod wakeup;
+
+use inbox::{ASLEEP, Inbox, NO_CARRIER};
+use queue::{Position, RunQueue};
+use wakeup::Wakeup;
 
 use super::{explore, join, spawn};
-use crate::bell::Bell;
 use crate::fiber::Fiber;
-use crate::inbox::{ASLEEP, Inbox, UNSTAFFED};
-use crate::queue::{Place, RunQueue};
 use crate::stand_ins::leak;
 
 #[test]
@@ -12,20 +20,20 @@ fn a_worker_is_staffed_once_and_never_sleeps_on_a_fiber() {
     explore(3, || {
         let (inbox, (tickle, tickles)) = (leak(Inbox::default()), loom::sync::mpsc::channel());
         let (staffed, staff) = loom::sync::mpsc::channel();
-        let wakers = [Place::Next, Place::Last].map(|place| {
-            let (fiber, tickle, staffed) = (Fiber::shared(), tickle.clone(), staffed.clone());
-            spawn(move || match inbox.edit_and_wake(|queue| queue.push(fiber, place)) {
+        let wakers = [Position::Next, Position::Last].map(|position| {
+            let (fiber, tickle, staffed) = (Fiber::new(drop), tickle.clone(), staffed.clone());
+            spawn(move || match inbox.edit_and_mark_awake(|queue| queue.push(fiber, position)) {
                 ASLEEP => tickle.send(()).unwrap(),
-                UNSTAFFED => staffed.send(()).unwrap(),
+                NO_CARRIER => staffed.send(()).unwrap(),
                 _ => {}
             })
         });
         staff.recv().unwrap();
         for _ in &wakers {
             while inbox.edit(RunQueue::pop).is_none() {
-                if inbox.try_rest() {
+                if inbox.try_sleep() {
                     tickles.recv().unwrap();
-                    inbox.edit_and_wake(|_| ());
+                    inbox.edit_and_mark_awake(|_| ());
                 }
             }
         }
@@ -37,14 +45,14 @@ fn a_worker_is_staffed_once_and_never_sleeps_on_a_fiber() {
 #[test]
 fn a_worker_that_is_awake_has_an_awake_monitor() {
     explore(4, || {
-        let (inbox, bell) = (leak(Inbox::default()), leak(Bell::default()));
-        let waker = spawn(|| _ = inbox.edit_and_wake(|_| ()));
+        let (inbox, wakeup) = (leak(Inbox::default()), leak(Wakeup::default()));
+        let waker = spawn(|| _ = inbox.edit_and_mark_awake(|_| ()));
         let worker = spawn(|| {
-            inbox.edit_and_wake(|_| ());
-            bell.ring_if_dozing();
+            inbox.edit_and_mark_awake(|_| ());
+            wakeup.wake_if_idle();
         });
-        while let (rings, true) = (bell.rings(), inbox.is_idle()) {
-            bell.doze(rings, || inbox.is_idle());
+        while let (count, true) = (wakeup.count().0, inbox.is_idle()) {
+            wakeup.sleep_while_idle(count, || inbox.is_idle());
             loom::thread::yield_now();
         }
         [waker, worker].into_iter().for_each(join);
