@@ -18,7 +18,7 @@ macro_rules! detours {
                     };
                     $body
                 }
-                runtime::gate::Detour { name: stringify!($name), hook: $name as *const () as usize, original: &ORIGINAL }
+                runtime::gate::Detour { name: stringify!($name), hook: $name as *const () as usize, original: &ORIGINAL, only_reroutes: false }
             }),+].into_iter()
         }
     };

@@ -3,8 +3,10 @@
 use std::ffi::CStr;
 
 use libc::{c_int, c_void, dl_phdr_info};
+use runtime::arch::PAGE;
 use runtime::gate::Object;
 use runtime::glibc;
+use runtime::sys::memory;
 
 /// These keep per-thread state of their own, or watch system calls themselves.
 const SANITIZERS: [&str; 5] = ["__asan_init", "__tsan_init", "__msan_init", "__lsan_init", "__hwasan_init"];
@@ -73,7 +75,12 @@ pub fn has_go_runtime() -> bool {
         writable.any(|(header, bytes)| {
             let first = header.p_vaddr.max(constants_end).next_multiple_of(ALIGNMENT as u64) - header.p_vaddr;
             let (blocks, _) = bytes.get(first as usize..).unwrap_or_default().as_chunks::<ALIGNMENT>();
-            blocks.iter().any(|block| block.starts_with(BUILD_INFO))
+            // The program may have protected some of its variables.
+            let pages = blocks.chunk_by(|_, next| !next.as_ptr().addr().is_multiple_of(PAGE));
+            pages
+                .filter(|page| memory::is_readable(page.as_ptr().addr()))
+                .flatten()
+                .any(|block| block.starts_with(BUILD_INFO))
         })
     })
 }

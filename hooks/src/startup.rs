@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use once_cell::race::OnceBox;
-use runtime::gate::{self, Host};
+use runtime::gate::{self, Detour, Host};
 use runtime::sys::log;
 use runtime::thread::Observer;
 use runtime::{glibc, log};
@@ -26,6 +26,8 @@ unsafe extern "C" {
 static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
         settings();
+        // The first reading finds the vDSO with `dlsym`, which would later wipe out a message of `dlerror`.
+        runtime::sys::clock::Clock::Monotonic.now();
         crate::threads::resolve();
     }
     at_load
@@ -82,7 +84,9 @@ fn open_gate(settings: &Settings) -> Result<(), String> {
     if objects.is_empty() {
         return Err("glibc is not the C library".into());
     }
-    let detours: Vec<_> = locks::detours().chain(clocks::detours()).collect();
+    let detours: Vec<_> = locks::detours()
+        .chain(clocks::detours().map(|detour| Detour { only_reroutes: true, ..detour }))
+        .collect();
     static OBSERVER: Observer = Observer { renamed: hooking::renamed, thread_ended: api::stop_if_alone };
     // SAFETY: only reads the auxiliary vector.
     let auxiliary = |key| unsafe { libc::getauxval(key) } as usize;

@@ -79,6 +79,8 @@ pub struct Detour {
     pub hook: usize,
     /// Is given the address at which glibc's function can still be called.
     pub original: &'static AtomicUsize,
+    /// The hook only sends the call through the gate, so a function that is a bare system call needs none.
+    pub only_reroutes: bool,
 }
 
 /// What only libc can tell about the process.

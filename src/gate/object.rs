@@ -16,18 +16,18 @@ const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 const OLD_VERSION: u16 = 0x8000;
 
+#[non_exhaustive]
 pub struct Object<'a> {
     pub path: &'a CStr,
     pub base: usize,
     pub headers: &'a [Elf64_Phdr],
-    _is_loaded: (),
 }
 
 impl<'a> Object<'a> {
     /// # Safety
     /// The segments that `headers` describe are mapped from `base`, and stay so.
     pub unsafe fn new(path: &'a CStr, base: usize, headers: &'a [Elf64_Phdr]) -> Self {
-        Self { path, base, headers, _is_loaded: () }
+        Self { path, base, headers }
     }
 
     pub(super) fn name(&self) -> String {

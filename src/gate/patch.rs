@@ -69,7 +69,7 @@ impl Plan {
         let entry = survey.entry(function, at)?;
         let overlaps = |site: &Site| site.moved.start < entry.moved.end && entry.moved.start < site.moved.end;
         if self.sites.iter().any(overlaps) {
-            return Err(survey.no_room(entry.moved.start));
+            return if detour.only_reroutes { Ok(()) } else { Err(survey.no_room(entry.moved.start)) };
         }
         self.stubs.extend(entry.stub);
         let jump = site::jump(entry.moved.start, detour.hook).ok_or(Refusal::OutOfReach)?;

@@ -80,6 +80,8 @@ pub struct Scheduler {
     pub(crate) is_in_use: AtomicBool,
     /// No kernel thread could be made, so a carrier should leave its worker for a job that has none.
     lacks_carriers: AtomicBool,
+    /// The last try to make a kernel thread failed, so the main thread must stay on its own.
+    is_at_thread_limit: AtomicBool,
     pool: pool::CarrierPool,
     monitor: monitor::Monitor,
     /// The `digest_of_settings` that its kernel threads started with.
@@ -103,6 +105,7 @@ impl Scheduler {
             is_stopping: AtomicBool::new(false),
             is_in_use: AtomicBool::new(false),
             lacks_carriers: AtomicBool::new(false),
+            is_at_thread_limit: AtomicBool::new(false),
             pool: pool::CarrierPool::default(),
             monitor: monitor::Monitor::default(),
             settings: AtomicU64::new(0),

@@ -236,7 +236,9 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
 /// False if the system has no more threads to give. The fibers then take turns on those there are.
 fn find_carriers(scheduler: &'static Scheduler, monitor: &'static Carrier) -> bool {
     while scheduler.has_waiting_job() {
-        if scheduler.add_carrier(monitor).is_err() {
+        let has_failed = scheduler.add_carrier(monitor).is_err();
+        scheduler.is_at_thread_limit.store(has_failed, SeqCst);
+        if has_failed {
             scheduler.lacks_carriers.store(true, Relaxed);
             scheduler.tickle_workers();
             let holds_carrier = |fiber: &&Fiber| fiber.running_on().is_some() && !fiber.is_bound();
@@ -245,9 +247,10 @@ fn find_carriers(scheduler: &'static Scheduler, monitor: &'static Carrier) -> bo
                     park::interrupt(fiber, Attention::YIELD);
                 }
             });
-            // A roaming main thread takes up a carrier while its own kernel thread lies idle.
-            placement::recall_main();
-            scheduler.run_job_on_monitor(monitor);
+            // The job may bind this thread, the last that could run a roaming main thread.
+            if placement::fetch_main(scheduler) {
+                scheduler.run_job_on_monitor(monitor);
+            }
             return false;
         }
     }

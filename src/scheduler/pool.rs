@@ -98,6 +98,17 @@ impl Scheduler {
         }
     }
 
+    /// Takes a fiber that is ready out of whichever queue has it. False if none does.
+    pub(super) fn take_queued(&self, fiber: &Fiber) -> bool {
+        self.workers.iter().any(|worker| worker.inbox.edit(|queue| queue.remove(fiber))) || {
+            let waiting = &mut self.pool.0.lock().waiting;
+            let index = waiting
+                .iter()
+                .position(|job| matches!(*job, Job::Fiber(other) if core::ptr::eq(other, fiber)));
+            index.and_then(|index| waiting.remove(index)).is_some()
+        }
+    }
+
     pub(super) fn has_waiting_job(&self) -> bool {
         !self.pool.0.lock().waiting.is_empty()
     }

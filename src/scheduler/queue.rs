@@ -99,6 +99,15 @@ impl RunQueue {
         (0..count).filter_map(|_| self.ready.pop_front().or_else(|| self.next.take()))
     }
 
+    /// False if it is not here.
+    pub fn remove(&mut self, fiber: &Fiber) -> bool {
+        let is_it = |other: &&Fiber| core::ptr::eq(*other, fiber);
+        let from = |list: &mut VecDeque<&Fiber>| {
+            list.iter().position(is_it).and_then(|index| list.remove(index)).is_some()
+        };
+        self.next.take_if(|next| is_it(next)).is_some() || from(&mut self.ready) || from(&mut self.tied)
+    }
+
     /// Gives back the memory of a burst.
     pub fn shrink(&mut self) {
         self.ready.shrink_to(1024);

@@ -17,9 +17,11 @@ pub use delivery::{Due, is_handler_due, next_due};
 
 use crate::arch::signal_frame::SignalInfo;
 use crate::fiber::{Attention, Current, Fiber};
+use crate::outcome::{Error, Outcome};
 use crate::scheduler::{self, Carrier};
-use crate::sys::Result;
-use crate::sys::signals::{self, bit};
+use crate::sys::clock::MILLISECOND;
+use crate::sys::signals::{self, FAULTS, SignalSet, bit};
+use crate::sys::{self, Errno, Result};
 
 pub use process::after_fork;
 
@@ -30,20 +32,41 @@ pub fn take_over(main: Current) -> Result<()> {
     Ok(())
 }
 
-/// Sends a signal to a shared fiber, which cannot end or be bound meanwhile.
+/// Sends a signal to a fiber past the kernel. The fiber cannot end or be bound meanwhile.
 pub fn send(target: &'static Fiber, info: SignalInfo, sender: Current) -> Result<()> {
-    let is_blocked = || target.signal_mask() & bit(info.signal) != 0;
-    if !is_blocked() && actions::get(info.signal).ignores(info.signal) {
+    if target.signal_mask() & bit(info.signal) == 0 && actions::get(info.signal).ignores(info.signal) {
         return Ok(());
     }
     target.pending.lock().push(info)?;
     // Pairs with `mask::changed`, which stores the mask and then looks at the queue.
-    match is_blocked() {
+    match target.unwanted_signals() & bit(info.signal) != 0 {
         true => {}
         false if sender.is(target) => target.demand(Attention::SIGNAL),
         false => scheduler::interrupt(target, Attention::SIGNAL),
     }
     Ok(())
+}
+
+/// `sigtimedwait`, for a bound fiber. `wait` is the kernel's call.
+///
+/// Fault signals are never left pending in the kernel, since some kernel threads cannot block them.
+pub fn await_one(fiber: Current, set: SignalSet, wait: impl FnOnce() -> Outcome) -> Outcome<Awaited> {
+    const LONGEST_THEFT: u64 = 20 * MILLISECOND;
+    let take =
+        || fiber.pending.lock().take(set).or_else(|| process::MISDIRECTED.take(set)).map(Awaited::Held);
+    fiber.awaiting(set & FAULTS, || match take().map_or_else(|| wait().map(Awaited::ByKernel), Ok) {
+        // The kernel woke this thread for a signal, and another may have taken it first.
+        Err(Error(Errno::INTR)) if set & FAULTS != 0 => {
+            sys::await_briefly(LONGEST_THEFT, || process::MISDIRECTED.set() & set != 0);
+            take().ok_or(Error(Errno::INTR))
+        }
+        outcome => outcome,
+    })
+}
+
+pub enum Awaited {
+    Held(SignalInfo),
+    ByKernel(usize),
 }
 
 /// Takes what a failed write left pending on a shared carrier.

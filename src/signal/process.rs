@@ -14,7 +14,7 @@ use crate::sys::signals::{self, SignalSet, bit};
 
 static LAST_SEEN: AtomicU64 = AtomicU64::new(0);
 /// Fault signals that were sent with `kill`. Carriers cannot block them, so they may reach a wrong one.
-pub static MISDIRECTED: HeldSignals = HeldSignals::new();
+pub(super) static MISDIRECTED: HeldSignals = HeldSignals::new();
 /// Keeps an older look at the kernel from overwriting a newer one.
 static ROUTING: GlobalLock<{ Rank::SignalRouting as usize }, ()> = GlobalLock::new(());
 
@@ -27,6 +27,11 @@ pub(super) fn last_seen_pending() -> SignalSet {
 #[inline]
 pub fn has_misdirected() -> bool {
     MISDIRECTED.set() != 0
+}
+
+/// Makes a fault signal pending for the process. The caller must then route it.
+pub fn hold(info: SignalInfo) {
+    MISDIRECTED.put(info);
 }
 
 /// What is pending for the process and blocked by the calling kernel thread.
@@ -66,7 +71,7 @@ fn offer(mut left: SignalSet) {
         while left != 0
             && let Some(fiber) = fibers.next()
         {
-            let blocked = fiber.signal_mask();
+            let blocked = fiber.unwanted_signals();
             if left & !blocked != 0 {
                 // A kick is a signal too, and makes the signalfd report again. A second one would start a storm.
                 if !fiber.attention().contains(Attention::PROCESS_SIGNAL) {

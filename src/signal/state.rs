@@ -11,6 +11,8 @@ pub struct Signals {
     /// The mask to go back to after a call, such as `ppoll`, that sets one for its duration. It has the
     /// bit of `SIGKILL` set, so that 0 means none.
     saved_mask: AtomicU64,
+    /// The signals that its `sigtimedwait` is waiting for.
+    awaited: AtomicU64,
     stack_base: AtomicUsize,
     stack_size: AtomicUsize,
     stack_flags: AtomicI32,
@@ -25,9 +27,12 @@ impl Part for part::Signals {
     type State = Signals;
 
     #[inline]
-    fn reset(Signals { mask, saved_mask, stack_base, stack_size, stack_flags, answers_setxid }: &Signals) {
+    fn reset(
+        Signals { mask, saved_mask, awaited, stack_base, stack_size, stack_flags, answers_setxid }: &Signals,
+    ) {
         mask.store(0, Relaxed);
         saved_mask.store(0, Relaxed);
+        awaited.store(0, Relaxed);
         stack_base.store(0, Relaxed);
         stack_size.store(0, Relaxed);
         stack_flags.store(0, Relaxed);
@@ -39,6 +44,12 @@ impl Fiber {
     #[inline]
     pub fn signal_mask(&self) -> SignalSet {
         self.signals.mask.load(SeqCst)
+    }
+
+    /// The signals that it need not be told of.
+    #[inline]
+    pub(super) fn unwanted_signals(&self) -> SignalSet {
+        self.signal_mask() & !self.signals.awaited.load(SeqCst)
     }
 
     /// Only for a fiber that nobody can find yet.
@@ -53,6 +64,14 @@ impl Current {
     #[inline]
     pub(super) fn replace_mask(self, mask: SignalSet) -> SignalSet {
         self.signals.mask.swap(mask, SeqCst)
+    }
+
+    /// Runs `wait`, during which senders interrupt the fiber for a signal in `set`.
+    pub(super) fn awaiting<T>(self, set: SignalSet, wait: impl FnOnce() -> T) -> T {
+        self.signals.awaited.store(set, SeqCst);
+        let result = wait();
+        self.signals.awaited.store(0, Relaxed);
+        result
     }
 
     pub(super) fn save_mask(self, mask: SignalSet) {

@@ -95,7 +95,9 @@ fn deliver(due: Due, fiber: Current, context: &Context) -> ! {
 /// that should not have it. `owner` is the fiber whose own kernel thread that is.
 fn is_misdirected(info: &SignalInfo, owner: Option<&Fiber>) -> bool {
     let is_wrong_thread = match owner {
-        Some(owner) => info.code == libc::SI_USER && owner.signal_mask() & bit(info.signal) != 0,
+        Some(owner) => {
+            matches!(info.code, libc::SI_USER | libc::SI_QUEUE) && owner.signal_mask() & bit(info.signal) != 0
+        }
         None => info.code <= 0,
     };
     FAULTS & bit(info.signal) != 0 && is_wrong_thread

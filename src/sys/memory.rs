@@ -68,3 +68,12 @@ pub fn is_future_locked() -> bool {
         is_locked
     })
 }
+
+/// Whether the word at `address` can be read, asked without a handler for faults.
+pub fn is_readable(address: usize) -> bool {
+    const NO_SUCH_OPERATION: isize = -1;
+    // SAFETY: the kernel reads the new mask before it looks at the operation, and so changes nothing.
+    (unsafe {
+        super::syscall!(super::Sysno::rt_sigprocmask, NO_SUCH_OPERATION, address, 0, super::signals::SET_SIZE)
+    }) != Err(super::Errno::FAULT)
+}

@@ -167,7 +167,7 @@ impl OwnFd {
         let number = self.state.fetch_add(1, Acquire) >> 32;
         let result = match number {
             0 => Err(Errno::BADF),
-            _ => borrow(number as i32).and_then(|fd| work(fd)),
+            _ => borrow(number as i32).and_then(work),
         };
         let leave = |state| (state >> 32 == number && state as u32 > 0).then(|| state - 1);
         if self.state.fetch_update(Release, Relaxed, leave).is_err() {

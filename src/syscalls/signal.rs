@@ -5,10 +5,10 @@ use crate::arch::signal_frame::{AltStack, SignalInfo};
 use crate::fiber::registry;
 use crate::io::{Kind, tracking};
 use crate::outcome::{Error, Outcome};
-use crate::scheduler::placement;
+use crate::scheduler::{Carrier, placement};
 use crate::signal::actions::{self, Action};
-use crate::signal::{self, alt_stack, mask, process};
-use crate::sys::signals::{ALL, KICK, LAST, SET_SIZE, SignalSet, bit};
+use crate::signal::{self, Awaited, alt_stack, mask, process};
+use crate::sys::signals::{ALL, BAD_ACCESS, FAULTS, KICK, LAST, SET_SIZE, SignalSet, bit};
 use crate::sys::{self, Errno, Sysno, user};
 use crate::thread::{self, Creation};
 
@@ -81,14 +81,12 @@ pub fn sigaltstack(call: &mut Call) -> Outcome {
 pub fn sigtimedwait(call: &mut Call) -> Outcome {
     let [set_at, info_at, _, size, ..] = call.arguments;
     let set = read_mask(set_at, size)?.ok_or(Errno::FAULT)? & !bit(KICK);
-    // Fault signals are never left pending in the kernel.
-    let queued = call.fiber.pending.lock().take(set);
-    match queued.or_else(|| process::MISDIRECTED.take(set)) {
-        Some(info) => {
+    match signal::await_one(call.fiber, set, || call.forward_with(0, &raw const set as usize))? {
+        Awaited::ByKernel(signal) => Ok(signal),
+        Awaited::Held(info) => {
             user::write_optional(info_at, &info)?;
             Ok(info.signal as usize)
         }
-        None => call.forward_with(0, &raw const set as usize),
     }
 }
 
@@ -105,6 +103,19 @@ pub fn is_for_caller(call: &Call) -> bool {
     call.int(id_argument(call)) == call.fiber.id()
 }
 
+/// What the receiver is told of a signal for `target`: `code` and the sender, unless argument `given` has the details.
+fn details(call: &Call, signal: i32, code: i32, given: Option<usize>, target: i32) -> Outcome<SignalInfo> {
+    let Some(index) = given else {
+        return Ok(SignalInfo::new(signal, code, sys::getpid() as u32, rustix::process::getuid().as_raw()));
+    };
+    let mut info = user::read::<SignalInfo>(call.arguments[index])?;
+    if (info.code >= 0 || info.code == libc::SI_TKILL) && target != call.fiber.id() {
+        return Err(Error(Errno::PERM));
+    }
+    info.signal = signal;
+    Ok(info)
+}
+
 pub fn to_thread(call: &mut Call) -> Outcome {
     let pid = sys::getpid();
     let id_at = id_argument(call);
@@ -114,17 +125,10 @@ pub fn to_thread(call: &mut Call) -> Outcome {
     } else if !(0..=LAST).contains(&signal) {
         return if registry::peek(id).is_some() { Err(Error(Errno::INVAL)) } else { call.forward() };
     }
-    let info = if call.is(Sysno::rt_tgsigqueueinfo) {
-        let mut info = user::read::<SignalInfo>(call.arguments[3])?;
-        if (info.code >= 0 || info.code == libc::SI_TKILL) && id != call.fiber.id() {
-            return Err(Error(Errno::PERM));
-        }
-        info.signal = signal;
-        info
-    } else {
-        SignalInfo::new(signal, libc::SI_TKILL, pid as u32, rustix::process::getuid().as_raw())
-    };
-    let sent = registry::with(id, |target| match (target.own_tid(), signal) {
+    let info = details(call, signal, libc::SI_TKILL, call.is(Sysno::rt_tgsigqueueinfo).then_some(3), id)?;
+    // Through the kernel, the trampoline could not tell it from one that `sigqueue` sent to the process.
+    let is_ambiguous = signal != 0 && BAD_ACCESS & bit(signal) != 0 && info.code == libc::SI_QUEUE;
+    let sent = registry::with(id, |target| match (target.own_tid().filter(|_| !is_ambiguous), signal) {
         (Some(tid), _) => call.forward_with(id_at, tid as usize).inspect(|_| {
             // Its home would call it back too, but only after it might have run on.
             if signal != 0 && target.is_roaming() {
@@ -146,9 +150,25 @@ pub fn to_thread(call: &mut Call) -> Outcome {
 pub fn to_process(call: &mut Call) -> Outcome {
     let target =
         if call.is(Sysno::pidfd_send_signal) { call.int(0) } else { identity::process_for(call.int(0)) };
-    let result = call.forward_with(0, target as usize)?;
-    if call.int(1) != 0 {
+    let signal = call.int(1);
+    let is_own_fault = !call.is(Sysno::pidfd_send_signal)
+        && (1..=LAST).contains(&signal)
+        && FAULTS & bit(signal) != 0
+        && target == sys::getpid();
+    if is_own_fault && Carrier::count() > 1 {
+        // Through the kernel it could still be on its way through a shared carrier when the call returns.
+        process::hold(details(
+            call,
+            signal,
+            libc::SI_USER,
+            call.is(Sysno::rt_sigqueueinfo).then_some(2),
+            call.int(0),
+        )?);
+    } else {
+        call.forward_with(0, target as usize)?;
+    }
+    if signal != 0 {
         process::route_from(call.fiber);
     }
-    Ok(result)
+    Ok(0)
 }

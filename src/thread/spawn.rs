@@ -126,9 +126,9 @@ pub unsafe fn spawn(parent: Current, registers: &Registers, arguments: &CloneArg
 /// Gives the child a kernel thread that inherits from the parent's.
 #[cold]
 fn start_dedicated(parent: Current, child: &'static Fiber, arguments: &CloneArguments) -> Result<i32> {
+    let spawned = parent.carrier().spawn_dedicated();
     // SAFETY: the child has not run.
-    let carrier =
-        parent.carrier().spawn_dedicated().inspect_err(|_| _ = unsafe { registry::release(child) })?;
+    let carrier = spawned.inspect_err(|_| _ = unsafe { registry::release(child) })?;
     let tid = carrier.tid();
     child.life.has_private_files.store(parent.has_private_files(), Relaxed);
     registry::take_real_id(child, tid);

@@ -5,13 +5,13 @@
 
 use corosensei::stack::StackPointer;
 
-use super::Placement::{Bound, Roaming, RoamingTied};
+use super::Placement::{self, Bound, Roaming, RoamingTied};
 use crate::arch::stack;
 use crate::fiber::{Attention, Current, Fiber, Suspend, rseq};
 use crate::scheduler::pool::Job;
 use crate::scheduler::stopwatch::Stopwatch;
-use crate::scheduler::{Carrier, park};
-use crate::sync::{AtomicRef, Relaxed, SeqCst, StaticBool, StaticU32, StaticU64};
+use crate::scheduler::{Carrier, Scheduler, park};
+use crate::sync::{AtomicRef, Relaxed, SeqCst, StaticBool, StaticU32, StaticU64, fence};
 use crate::sys::signals::{ALL, ALWAYS_OPEN, SignalSet};
 use crate::sys::{self, Sysno};
 
@@ -77,7 +77,10 @@ fn count_call(main: Current, mask: SignalSet) {
         && !main.needs_attention()
         && may_roam(main)
     {
-        roam(main, mask, KEEPS_TIE.load(Relaxed));
+        let placement = if KEEPS_TIE.load(Relaxed) { RoamingTied } else { Roaming };
+        leave(main, mask, placement, || {
+            !main.worker().is_some_and(|worker| worker.scheduler().is_at_thread_limit.load(SeqCst))
+        });
     }
 }
 
@@ -89,15 +92,35 @@ pub(super) fn may_roam(fiber: Current) -> bool {
     fiber.is_main() && !fiber.must_stay_bound()
 }
 
+/// `is_wise` is asked once the change shows, so that either it or `fetch_main` sees the other's doing.
 #[cold]
-pub(super) fn roam(main: Current, mask: SignalSet, is_tied: bool) {
+pub(super) fn leave(main: Current, mask: SignalSet, placement: Placement, is_wise: impl FnOnce() -> bool) {
     HOME_MASK.store(mask, Relaxed);
     if !main.is_launched() || !HAS_LOOP.load(SeqCst) {
         start_loop(main);
     }
-    main.change_placement(&[Bound], if is_tied { RoamingTied } else { Roaming });
-    // SAFETY: the home's loop has resumed it.
-    unsafe { main.suspend(Suspend::Roam) };
+    main.change_placement(&[Bound], placement);
+    if is_wise() {
+        // SAFETY: the home's loop has resumed it.
+        unsafe { main.suspend(Suspend::Roam) };
+    } else {
+        main.change_placement(&[placement], Bound);
+        CALLS_AT_HOME.store(0, Relaxed);
+    }
+}
+
+/// Gets the main thread home from a scheduler that may have no carrier to run it. True once it is there.
+pub(in crate::scheduler) fn fetch_main(scheduler: &Scheduler) -> bool {
+    fence(SeqCst);
+    let is_ours =
+        |main: &&Fiber| main.worker().is_some_and(|worker| core::ptr::eq(worker.scheduler(), scheduler));
+    let Some(main) = MAIN.get().filter(|main| main.is_roaming()).filter(is_ours) else { return true };
+    park::interrupt(main, Attention::RECALL);
+    // It runs only as far as its next look at the attention word.
+    if scheduler.take_queued(main) {
+        send_home(main);
+    }
+    false
 }
 
 /// Brings the fiber back to its own kernel thread, if it is the main thread and is roaming.

@@ -18,7 +18,7 @@ pub fn move_to(fiber: Current, worker: &'static Worker, is_tied: bool, mask: Sig
     let left = fiber.placement_state().replace_worker(Some(worker));
     // It travels tied, since whoever queues a tied fiber leaves it with the worker that it names.
     if fiber.is_bound() {
-        home::roam(fiber, mask, true);
+        home::leave(fiber, mask, tied, || true);
     } else {
         fiber.change_placement(&[untied, tied], tied);
         park::requeue(fiber);
