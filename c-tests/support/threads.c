@@ -68,12 +68,13 @@ void check_few_kernel_threads(void) {
 }
 
 // A scan is not atomic, so several in a row must agree. The yield runs the fibers that are
-// queued behind the caller, and the pause leaves the CPU to a thread that is still busy.
+// queued behind the caller. The pause leaves the CPU to a thread that is still busy, and lets the
+// caller's worker collect events that have come for its other fibers.
 static void wait_until_busy_at_most(pid_t process, int allowed) {
     for (int quiet_scans = 0; quiet_scans < 4;) {
         sched_yield();
         quiet_scans = count_tasks(process, true) <= allowed ? quiet_scans + 1 : 0;
-        if (quiet_scans == 0) usleep(200);
+        if (quiet_scans <= 1) usleep(200);
     }
 }
 
