@@ -96,7 +96,9 @@ pub fn close_range(call: &mut Call) -> Outcome {
 
 fn duplicate(call: &Call) -> Outcome {
     tracking::share(call.int(0));
-    call.forward().inspect(|&fd| copy_kind(call, fd as i32))
+    let fd = call.forward()?;
+    copy_kind(call, fd as i32);
+    Ok(fd)
 }
 
 /// The process may be this one, so any of its files may now have a duplicate.
@@ -127,7 +129,9 @@ pub fn dup(call: &mut Call) -> Outcome {
         closing::free_hidden_number(target)?;
     }
     tracking::share(source);
-    closing(call, target, target, call.arguments).inspect(|_| copy_kind(call, target))
+    let fd = closing(call, target, target, call.arguments)?;
+    copy_kind(call, target);
+    Ok(fd)
 }
 
 /// Terminals and some other devices make whoever asks for `O_ASYNC` their owner.

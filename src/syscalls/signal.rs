@@ -92,7 +92,9 @@ pub fn sigtimedwait(call: &mut Call) -> Outcome {
 
 pub fn signalfd(call: &mut Call) -> Outcome {
     tracking::expect_signalfds();
-    call.forward().inspect(|&fd| tracking::change_kind(fd as i32, Kind::Signals))
+    let fd = call.forward()?;
+    tracking::change_kind(fd as i32, Kind::Signals);
+    Ok(fd)
 }
 
 fn id_argument(call: &Call) -> usize {
@@ -129,12 +131,14 @@ pub fn to_thread(call: &mut Call) -> Outcome {
     // Through the kernel, the trampoline could not tell it from one that `sigqueue` sent to the process.
     let is_ambiguous = signal != 0 && BAD_ACCESS & bit(signal) != 0 && info.code == libc::SI_QUEUE;
     let sent = registry::with(id, |target| match (target.own_tid().filter(|_| !is_ambiguous), signal) {
-        (Some(tid), _) => call.forward_with(id_at, tid as usize).inspect(|_| {
+        (Some(tid), _) => {
+            call.forward_with(id_at, tid as usize)?;
             // Its home would call it back too, but only after it might have run on.
             if signal != 0 && target.is_roaming() {
                 placement::recall_main();
             }
-        }),
+            Ok(0)
+        }
         (None, 0) => Ok(0),
         // glibc then leaves the thread out of a change of credentials, which its carrier makes instead.
         (None, KICK) => Err(Error(Errno::SRCH)),

@@ -78,7 +78,9 @@ pub fn connect(call: &mut Call) -> Outcome {
 
 /// A Unix socket that is full does not become writable when it is shut down.
 pub fn shutdown(call: &mut Call) -> Outcome {
-    call.forward().inspect(|_| IoManager::cancel_event(call.int(0), Event::Write))
+    call.forward()?;
+    IoManager::cancel_event(call.int(0), Event::Write);
+    Ok(0)
 }
 
 pub fn setsockopt(call: &mut Call) -> Outcome {

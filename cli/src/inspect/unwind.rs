@@ -24,7 +24,9 @@ pub struct Registers([Option<u64>; 17]);
 impl Registers {
     pub fn with(values: impl IntoIterator<Item = (Register, u64)>) -> Self {
         let mut registers = Self::default();
-        values.into_iter().for_each(|(register, value)| registers.0[usize::from(register.0)] = Some(value));
+        for (register, value) in values {
+            registers.0[usize::from(register.0)] = Some(value);
+        }
         registers
     }
 
@@ -129,7 +131,9 @@ fn evaluate(
     let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
     let mut evaluation = expression.get(section).ok()?.evaluation(encoding);
     evaluation.set_max_iterations(MOST_EXPRESSION_STEPS);
-    initial.into_iter().for_each(|value| evaluation.set_initial_value(value));
+    if let Some(value) = initial {
+        evaluation.set_initial_value(value);
+    }
     let mut result = evaluation.evaluate();
     loop {
         result = match result.ok()? {

@@ -45,7 +45,9 @@ impl Notify for Expiry {
 }
 
 fn disarm(timer: &mut Timer) -> bool {
-    timer.armed.take().inspect(|&armed| timer.worker.cancel_timer(armed)).is_some()
+    let Some(armed) = timer.armed.take() else { return false };
+    timer.worker.cancel_timer(armed);
+    true
 }
 
 fn arm(timer: &mut Locked<Timer>, deadline: Deadline) {
