@@ -64,7 +64,7 @@ impl Instruction {
     fn sets_unneeded_number(&self) -> bool {
         let number =
             self.text.strip_prefix("mov $0x").and_then(|rest| hexadecimal(rest.strip_suffix(",%eax")?));
-        number.is_some_and(|number| table::rule(number).is_none()) || self.text == "mov $0xf,%rax"
+        number.is_some_and(|number| !table::has_row(number)) || self.text == "mov $0xf,%rax"
     }
 }
 
