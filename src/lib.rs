@@ -40,3 +40,6 @@ pub mod syscalls;
 pub mod gate;
 
 mod inspect;
+
+#[cfg(test)]
+mod testing;

@@ -22,6 +22,8 @@ pub(crate) mod park_state;
 pub mod placement;
 mod pool;
 mod queue;
+#[cfg(test)]
+mod queue_tests;
 mod scheduling;
 mod stopwatch;
 mod target;

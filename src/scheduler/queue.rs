@@ -5,8 +5,8 @@ use alloc::collections::VecDeque;
 use crate::fiber::Fiber;
 
 /// How many fibers in a row may jump the queue.
-const MOST_JUMPS: u32 = 32;
-const MOST_STOLEN: usize = 128;
+pub(super) const MOST_JUMPS: u32 = 32;
+pub(super) const MOST_STOLEN: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Position {

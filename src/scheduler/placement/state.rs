@@ -179,3 +179,11 @@ impl Fiber {
         self.placement_state().placement.store(to as u8, SeqCst);
     }
 }
+
+#[cfg(test)]
+impl Fiber {
+    /// Ties a fiber that has no worker.
+    pub(in crate::scheduler) fn tie_for_test(&self) {
+        self.change_placement(&[Placement::Shared], Placement::Tied);
+    }
+}
