@@ -59,15 +59,7 @@ struct Pool {
     is_locked: bool,
 }
 
-static POOL: GlobalLock<{ Rank::Stacks as usize }, Pool> = GlobalLock::new(Pool {
-    slabs: BTreeMap::new(),
-    classes: BTreeMap::new(),
-    warm: 0,
-    least_warm: 0,
-    mapped: 0,
-    room_for_guards: None,
-    is_locked: false,
-});
+static POOL: GlobalLock<{ Rank::Stacks as usize }, Pool> = GlobalLock::new(Pool::EMPTY);
 /// The bytes at the top of a stack that hold glibc's descriptor, which it expects to find zeroed.
 static DESCRIPTOR_SPAN: AtomicUsize = AtomicUsize::new(0);
 
@@ -76,6 +68,16 @@ fn all_of(count: usize) -> u64 {
 }
 
 impl Pool {
+    const EMPTY: Self = Self {
+        slabs: BTreeMap::new(),
+        classes: BTreeMap::new(),
+        warm: 0,
+        least_warm: 0,
+        mapped: 0,
+        room_for_guards: None,
+        is_locked: false,
+    };
+
     /// The slab that holds `address`, with the slab's base and the stack's index.
     fn find(&mut self, address: usize) -> Option<(usize, usize, &mut Slab)> {
         let (&base, slab) = self.slabs.range_mut(..=address).next_back()?;
@@ -319,21 +321,4 @@ pub fn set_locked(is_locked: bool) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn stacks_never_overlap_and_all_go_back() {
-        let shape = Shape { size: 64 << 10, guard: crate::arch::PAGE };
-        let mut stacks: Vec<_> = (0..3000).map(|_| take(shape).unwrap()).collect();
-        stacks.sort_unstable();
-        assert!(stacks.windows(2).all(|pair| pair[1] - pair[0] >= shape.size));
-        assert_eq!(base_of(stacks[7] + 5000), Some(stacks[7]));
-        // SAFETY: nothing runs on them.
-        let give_back = |stack| unsafe { give_back(stack, shape.size, true) };
-        assert!(!give_back(stacks[7] + shape.guard));
-        assert!(stacks.iter().all(|&stack| give_back(stack)));
-        assert!(trim(0));
-        assert!(POOL.lock().slabs.is_empty());
-    }
-}
+mod tests;
