@@ -194,3 +194,6 @@ impl OwnFd {
         exclusively(|| close(self.replace(0, || ())));
     }
 }
+
+#[cfg(test)]
+mod tests;
