@@ -2,20 +2,20 @@
 
 /// Defines a label that the rest of the library can name and that the program cannot.
 macro_rules! symbol {
-    ($name:literal) => {
+    ($name:expr) => {
         concat!(".globl ", $name, "\n.hidden ", $name, "\n", $name, ":")
     };
 }
 
 /// Opens a function that has unwind data.
 macro_rules! function {
-    ($name:literal) => {
+    ($name:expr) => {
         concat!(".text\n.balign 16\n.type ", $name, ", @function\n", symbol!($name), "\n.cfi_startproc")
     };
 }
 
 macro_rules! end_function {
-    ($name:literal) => {
+    ($name:expr) => {
         concat!(".cfi_endproc\n.size ", $name, ", . - ", $name)
     };
 }
@@ -38,7 +38,7 @@ pub mod float;
 pub mod gate;
 pub mod interruptible;
 // libFuzzer brings its own `memcmp`.
-#[cfg(not(any(test, fuzzing)))]
+#[cfg(not(fuzzing))]
 mod memory;
 pub mod registers;
 pub mod signal_frame;
