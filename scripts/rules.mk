@@ -3,7 +3,7 @@ GLIBC ?= 2.28 2.31 2.34 2.36 2.39 2.41 2.42 2.43
 KERNELS ?= 5.10 6.1 6.12
 ROUNDS ?= 3
 
-.PHONY: test-servers conformance test-glibc test-kernels test-symbols docs
+.PHONY: test-servers conformance test-glibc test-kernels test-symbols test-layers docs
 
 # make test-servers [SERVERS="mariadb java"] [WORKERS="1 4"]
 test-servers: $(LIB)
@@ -25,6 +25,10 @@ test-kernels: $(LIB)
 
 test-symbols: $(LIB)
 	@scripts/check-symbols.sh $(LIB)
+
+test-layers:
+	@python3 -m unittest --quiet scripts.test_layers
+	@python3 -m scripts.layers
 
 # Rewrites the generated part of docs/compatibility.md.
 docs:
