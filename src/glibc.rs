@@ -51,7 +51,7 @@ const THREAD_FLAGS: usize = {
 };
 
 /// What an ending thread leaves untouched below its stack pointer, when it gives the rest back.
-pub const KEPT_AT_EXIT: usize = 16 << 10;
+pub const KEPT_AT_EXIT: usize = libc::PTHREAD_STACK_MIN;
 /// The flags with which a thread's stack is mapped.
 pub const STACK_FLAGS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK;
 

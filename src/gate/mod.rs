@@ -42,7 +42,7 @@ impl Display for Refusal {
     fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
         match self {
             Self::Processor => {
-                write!(formatter, "the processor or the kernel lacks wrfsbase, xsave or cpuid")
+                write!(formatter, "the processor or the kernel lacks {}", arch::NEEDED_FEATURES)
             }
             Self::ShadowStack => write!(formatter, "shadow stacks are on"),
             Self::OtherThreads => write!(formatter, "other threads are already running"),

@@ -60,9 +60,10 @@ pub fn getpid() -> i32 {
 
 /// Whether the caller is the only kernel thread of the process, as far as can be told.
 pub fn has_one_thread() -> bool {
-    const LINKS_OF_ONE_THREAD: u64 = 3;
+    // Not a constant, since the type of `st_nlink` differs between processors.
+    let links_of_one_thread = 3;
     match rustix::fs::stat(c"/proc/self/task") {
-        Ok(tasks) => tasks.st_nlink == LINKS_OF_ONE_THREAD,
+        Ok(tasks) => tasks.st_nlink == links_of_one_thread,
         // SAFETY: with one thread this does nothing, and with more it fails.
         Err(_) => (unsafe { syscall!(Sysno::unshare, libc::CLONE_THREAD) }) != Err(Errno::INVAL),
     }

@@ -2,11 +2,12 @@
 
 use libc::iovec;
 
+use crate::arch::PAGE;
 use crate::outcome::Outcome;
 use crate::sys::{Errno, Result, user};
 
 /// The kernel moves no more than this in one call.
-const MOST_BYTES: usize = 0x7fff_f000;
+const MOST_BYTES: usize = i32::MAX as usize & !(PAGE - 1);
 const MOST_SEGMENTS: usize = 1024;
 
 #[derive(Clone, Copy)]

@@ -51,6 +51,8 @@ pub mod user_access;
 pub const PAGE: usize = 4096;
 pub const CACHE_LINE: usize = 64;
 pub const STACK_ALIGNMENT: usize = 16;
+/// For the message that says why the gate stays closed.
+pub const NEEDED_FEATURES: &str = "wrfsbase, xsave or cpuid";
 
 #[repr(C, align(4096))]
 pub struct PageAligned<T>(pub T);
