@@ -86,21 +86,21 @@ fn a_use_under_way_keeps_the_old_number_until_it_ends() {
     let own = opened();
     let old = number(own).unwrap();
     let (hurry, hurried) = mpsc::sync_channel(0);
-    let mover = own.with(|_| {
+    // Nothing is asserted during the use: a panic would never end it, and the mover would wait for ever.
+    let used = own.with(move |_| {
         let mover = thread::spawn(move || vacate(old, || _ = hurry.send(())));
-        hurried.recv().expect("the move did not wait");
+        let waits = hurried.recv().is_ok();
         // A use that begins now has the new number, and its end must not pass for the old one's.
-        assert_ne!(number(own), Ok(old));
+        let new = number(own);
         // The first of these may come from a look that was taken before that.
-        for _ in 0..2 {
-            hurried.recv().expect("the move stopped waiting");
-        }
-        assert!(is_hidden(old));
-        // Otherwise the mover would block in `hurry`.
-        drop(hurried);
-        Ok(mover)
+        let still_waits = hurried.iter().take(2).count() == 2;
+        Ok((mover, new, [waits, still_waits, is_hidden(old)]))
     });
-    assert_eq!(mover.unwrap().join().unwrap(), Ok(true));
+    let (mover, new, during_use) = used.unwrap();
+    assert_eq!(mover.join().unwrap(), Ok(true));
+    assert_eq!(during_use, [true; 3]);
+    assert_eq!(new, number(own));
+    assert_ne!(new, Ok(old));
     assert!(!is_hidden(old));
     close_revealed(old);
     own.close();
