@@ -40,8 +40,8 @@ pub unsafe extern "C" fn eastio_fiber_spawn(
 ) -> c_int {
     // SAFETY: the header asks for a string.
     let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
-    // SAFETY: the header asks for a place to write to.
     let announce = |id| {
+        // SAFETY: the header asks for a place to write to.
         if let Some(result) = unsafe { result.as_mut() } {
             *result = handle(id);
         }

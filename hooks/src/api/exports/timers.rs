@@ -24,8 +24,8 @@ fn add(
     result: *mut *mut eastio_timer_t,
     setting: impl FnOnce(Callback) -> runtime::sys::Result<Setting>,
 ) -> c_int {
-    // SAFETY: the header asks for a place to write to.
     let announce = |id| {
+        // SAFETY: the header asks for a place to write to.
         if let Some(result) = unsafe { result.as_mut() } {
             *result = handle(id);
         }
