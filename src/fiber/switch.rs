@@ -131,8 +131,8 @@ impl Fiber {
             (*self.switch.state.get()).replace(state);
             arch::thread::set_thread_pointer(self.thread_pointer());
             let result = (*self.switch.coroutine.get()).assume_init_mut().resume(());
-            *state = ThreadState::read();
-            self.switch.state.get().write(*state);
+            let left = ThreadState::read();
+            (*state, *self.switch.state.get()) = (left, left);
             result
         };
         match result {

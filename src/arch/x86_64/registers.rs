@@ -32,7 +32,9 @@ impl Registers {
 
     #[inline]
     pub fn syscall_arguments(&self) -> [usize; 6] {
-        [self.rdi, self.rsi, self.rdx, self.r10, self.r8, self.r9]
+        // SAFETY: they are references. Volatile, since a wider load stalls behind the gate's stores of single words.
+        [&self.rdi, &self.rsi, &self.rdx, &self.r10, &self.r8, &self.r9]
+            .map(|register| unsafe { core::ptr::read_volatile(register) })
     }
 
     pub(super) fn set_function_arguments(&mut self, arguments: [usize; 3]) {

@@ -8,12 +8,13 @@ use core::arch::asm;
 use super::float::{self, Environment};
 
 /// What the kernel gives a signal handler: no access through any key but the first.
-const DEFAULT_KEY_RIGHTS: u32 = 0x5555_5554;
+const DEFAULT_KEY_RIGHTS: u64 = 0x5555_5554;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ThreadState {
     float: Environment,
-    key_rights: u32,
+    /// A whole word, since a copy that reads past a narrower store stalls.
+    key_rights: u64,
     gs_base: usize,
 }
 
@@ -25,7 +26,7 @@ impl ThreadState {
         if float::has_protection_keys() {
             // SAFETY: the processor has the instruction.
             unsafe {
-                asm!("rdpkru", in("ecx") 0, out("eax") key_rights, out("edx") _, options(nomem, nostack))
+                asm!("rdpkru", in("ecx") 0, out("rax") key_rights, out("edx") _, options(nomem, nostack))
             };
         }
         Self { float: Environment::read(), key_rights, gs_base }
@@ -45,7 +46,7 @@ impl ThreadState {
         // SAFETY: a value differs only if the processor has its register, and the runtime relies on neither.
         unsafe {
             if self.key_rights != current.key_rights {
-                asm!("wrpkru", in("eax") self.key_rights, in("ecx") 0, in("edx") 0, options(nostack));
+                asm!("wrpkru", in("rax") self.key_rights, in("ecx") 0, in("edx") 0, options(nostack));
             }
             if self.gs_base != current.gs_base {
                 asm!("wrgsbase {}", in(reg) self.gs_base, options(nostack, preserves_flags));
