@@ -64,19 +64,20 @@ TEST_ON_EACH_THREAD(a_trap_handler_supplies_the_result) {
 }
 
 // Older headers lack Landlock.
-enum { CREATE_RULESET = 444, RESTRICT_SELF = 446, ACCESS_MAKE_DIRECTORY = 1 << 7 };
+enum { CREATE_RULESET = 444, RESTRICT_SELF = 446, ACCESS_WRITE_FILE = 1 << 1 };
 
 static void apply_landlock(void) {
-    int ruleset = syscall(CREATE_RULESET, &(uint64_t){ACCESS_MAKE_DIRECTORY}, sizeof(uint64_t), 0);
+    int ruleset = syscall(CREATE_RULESET, &(uint64_t){ACCESS_WRITE_FILE}, sizeof(uint64_t), 0);
     require(ruleset >= 0, "Landlock");
     apply_no_new_privs();
     MUST(syscall(RESTRICT_SELF, ruleset, 0));
 }
 
 static bool has_landlock(void) {
-    char path[] = "/tmp/eastio-test-XXXXXX";
-    if (!mkdtemp(path)) return errno == EACCES;
-    MUST(rmdir(path));
+    // A probe that waited for the disk would need a kernel thread for each caller.
+    int fd = open("/dev/null", O_WRONLY);
+    if (fd < 0) return errno == EACCES;
+    MUST(close(fd));
     return false;
 }
 TEST_INHERITANCE(landlock)

@@ -50,10 +50,26 @@ impl Monitor {
 }
 
 pub fn start(scheduler: &'static Scheduler, parent: &Carrier) -> Result<()> {
-    let started = parent.spawn(Role::Monitor(scheduler));
-    scheduler.monitor.is_lost.store(started.is_err(), SeqCst);
-    scheduler.monitor.tid.store(started?.tid(), Relaxed);
+    let monitor = &scheduler.monitor;
+    monitor.is_lost.store(false, SeqCst);
+    let started =
+        parent.spawn(Role::Monitor(scheduler)).inspect_err(|_| monitor.is_lost.store(true, SeqCst))?;
+    monitor.tid.store(started.tid(), Relaxed);
     Ok(())
+}
+
+/// Called by a fiber that is being bound to the monitor's kernel thread. Other fibers would be left with
+/// nobody to run them, and the shortage may be brief, so it tries for a while to start another monitor.
+#[cold]
+pub(super) fn replace_for_others(scheduler: &'static Scheduler, carrier: &Carrier) {
+    scheduler.monitor.is_lost.store(true, SeqCst);
+    let needs_it = |fiber: &Fiber| {
+        let is_member = fiber.worker().is_some_and(|worker| core::ptr::eq(worker.scheduler(), scheduler));
+        is_member && !fiber.is_bound() && fiber.running_on() != Some(carrier.tid())
+    };
+    if registry::with_all(|fibers| fibers.filter(|fiber| needs_it(fiber)).count() > 0) {
+        sys::await_briefly(DYING, || scheduler.replace_monitor(carrier).is_ok());
+    }
 }
 
 /// Nanoseconds of real time, and of CPU time used by one carrier and by the process.
@@ -176,6 +192,8 @@ impl Record {
 
 pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
     let monitor = &scheduler.monitor;
+    // Its starter may not have stored it yet.
+    monitor.tid.store(carrier.tid(), Relaxed);
     let mut records: Vec<Record> = alloc::vec![Record::default(); scheduler.workers.len()];
     let mut retaken = Retaken::default();
     let (mut busy_at, mut stuck_at) = (Clock::Monotonic.now(), 0);

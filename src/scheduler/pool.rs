@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use super::carrier::{Carrier, Role};
 use super::mailbox::Empty;
-use super::{Scheduler, Worker};
+use super::{Scheduler, Worker, monitor};
 use crate::fiber::Fiber;
 use crate::log;
 use crate::sync::{Mutex, SeqCst};
@@ -119,10 +119,10 @@ impl Scheduler {
     }
 
     /// Lets a fiber that is being bound keep its carrier.
-    pub(super) fn release_carrier(&self, carrier: &Carrier) {
+    pub(super) fn release_carrier(&'static self, carrier: &Carrier) {
         self.forget_carrier();
         if carrier.tid() == self.monitor.tid() {
-            self.monitor.is_lost.store(true, SeqCst);
+            monitor::replace_for_others(self, carrier);
         }
     }
 
