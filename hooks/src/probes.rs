@@ -80,7 +80,7 @@ fn shared_rwlocks_are_known() -> bool {
     })
 }
 
-/// With another number in the word, a mutex must take its owner for a stranger.
+/// With another number in the word, a mutex must no longer know its owner.
 fn locks_read_the_id_word() -> bool {
     let Some(mut mutex) = mutex_with(&[CHECKED]) else { return false };
     let word = glibc::id_word(runtime::arch::thread::thread_pointer()) as *mut i32;

@@ -14,9 +14,9 @@ use crate::sys::{self, Result, own_fd};
 /// Runs a call that closes the descriptors from `first` to `last`.
 #[inline]
 pub fn during<T>(first: i32, last: i32, close: impl FnOnce() -> T) -> T {
-    let mut retired = smallvec::SmallVec::<[(&FdContext, u32); 1]>::new();
+    let mut detached = smallvec::SmallVec::<[(&FdContext, u32); 1]>::new();
     if first == last {
-        retired.extend(FdContext::of(first).map(|context| (context, retire(first, context))));
+        detached.extend(FdContext::of(first).map(|context| (context, detach(first, context))));
     } else {
         let in_use = |context: &FdContext| {
             let state = context.state.lock();
@@ -28,10 +28,10 @@ pub fn during<T>(first: i32, last: i32, close: impl FnOnce() -> T) -> T {
         let contexts = CONTEXTS
             .range(first as usize, last as usize)
             .filter(|(fd, context)| in_use(context) && !own_fd::is_hidden(*fd as i32));
-        retired.extend(contexts.map(|(fd, context)| (context, retire(fd as i32, context))));
+        detached.extend(contexts.map(|(fd, context)| (context, detach(fd as i32, context))));
     }
     let result = close();
-    for (context, generation) in retired {
+    for (context, generation) in detached {
         let mut state = context.state.lock();
         if state.generation == generation {
             state.facts.is_unwatchable = false;
@@ -42,8 +42,9 @@ pub fn during<T>(first: i32, last: i32, close: impl FnOnce() -> T) -> T {
     result
 }
 
-/// A call that is blocked on a descriptor outlives its `close`, so its waiters move to a duplicate.
-fn retire(fd: i32, context: &'static FdContext) -> u32 {
+/// Parts a descriptor from its file before a `close`, and returns its new generation. A call that is
+/// blocked on it outlives the `close`, so its waiters move to a duplicate.
+fn detach(fd: i32, context: &'static FdContext) -> u32 {
     let mut state = context.state.lock();
     let (poller, registered) = (state.poller, state.registered);
     let may_block = state.facts.is_listener || state.facts.refuses_nowait;
@@ -94,7 +95,7 @@ fn move_waiters(fd: i32, state: &mut State, poller: Option<&'static Worker>, int
 pub fn free_hidden_number(fd: i32) -> Result<()> {
     if !own_fd::vacate(fd, || Scheduler::all().for_each(Scheduler::tickle_workers))? {
         if let Some(context) = FdContext::of(fd) {
-            retire(fd, context);
+            detach(fd, context);
         }
         own_fd::reveal(fd);
     }

@@ -27,7 +27,7 @@ bitflags! {
         const SIGPIPE = 1 << 4;
         /// It is one of the calls with which threads wait for each other. glibc's callers of these have
         /// nothing in wide vector registers, and learn nothing of other processes.
-        const LITTLE = 1 << 5;
+        const THREAD_WAIT = 1 << 5;
     }
 }
 

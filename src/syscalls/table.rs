@@ -81,8 +81,8 @@ pub const ROWS: &[Row] = rows! {
     Parks FD [(epoll_wait) epoll_pwait epoll_pwait2] poll::epoll_wait, "Slow if the set holds a device, a file or another set. A few threads that wait again and again are bound, since an event loop gains nothing from a fiber.";
     Parks [nanosleep clock_nanosleep] sleep::sleep, "Slow on clocks other than the real-time and monotonic ones.";
     Parks [(pause) rt_sigsuspend] sleep::pause, "";
-    Parks LITTLE [sched_yield] sleep::sched_yield, "";
-    Parks LITTLE [futex] futex::futex, "A process-shared wait is slow, except a join. Priority inheritance binds.";
+    Parks THREAD_WAIT [sched_yield] sleep::sched_yield, "";
+    Parks THREAD_WAIT [futex] futex::futex, "A process-shared wait is slow, except a join. Priority inheritance binds.";
     Parks [futex_wake] futex::futex_wake, "Wakes parked fibers too.";
     Parks [futex_requeue] futex::futex_requeue, "Moves parked fibers too.";
 

@@ -80,10 +80,11 @@ fn act<R: Rule>(call: &mut Call) -> Outcome {
     }
 }
 
-/// The runtime leaves them alone, but another fiber would not.
+/// Whether the program may have values in the upper parts of vector registers, and another fiber may run
+/// and overwrite them. The runtime's own code does not touch them.
 #[inline(always)]
 fn may_lose_wide_registers<R: Rule>(fiber: Current, site: Traits) -> bool {
-    let can_park = R::WAY == Way::Parks && !R::NEEDS.contains(Needs::LITTLE) && !fiber.is_bound();
+    let can_park = R::WAY == Way::Parks && !R::NEEDS.contains(Needs::THREAD_WAIT) && !fiber.is_bound();
     (can_park || site.intersects(Traits::WIDE_VECTORS | Traits::RAW))
         && (site.contains(Traits::WIDE_VECTORS) || float::wide_registers_in_use())
 }
@@ -97,7 +98,7 @@ fn keeping_wide_registers(call: &mut Call, act: fn(&mut Call) -> Outcome) -> Out
 /// For a thread that other processes can name, after a call through which it may have heard from one.
 #[inline(never)]
 fn after_wait(fiber: Current, needs: Needs) {
-    if !needs.contains(Needs::LITTLE) {
+    if !needs.contains(Needs::THREAD_WAIT) {
         thread::expect_outside_change(fiber);
     }
     if fiber.is_roaming() {

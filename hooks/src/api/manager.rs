@@ -239,7 +239,7 @@ impl Manager {
             return Err(Errno::DEADLK);
         }
         if self.awaits_caller.swap(false, SeqCst) {
-            self.work_as_guest(me).inspect_err(|_| self.awaits_caller.store(true, SeqCst))?;
+            self.work_as_visitor(me).inspect_err(|_| self.awaits_caller.store(true, SeqCst))?;
         }
         me.enter(|fiber| {
             self.stoppers.lock().push(*fiber);
@@ -250,7 +250,7 @@ impl Manager {
     }
 
     /// Makes the caller a runner until no work is left. One that must stay bound starts a runner instead.
-    fn work_as_guest(&'static self, me: &Caller) -> Result<()> {
+    fn work_as_visitor(&'static self, me: &Caller) -> Result<()> {
         let mut lane = &self.tied[0];
         if !me.has_gate() && self.workers() == 1 {
             runner::start(me, std::mem::replace(&mut lane, &self.any))?;

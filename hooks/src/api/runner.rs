@@ -41,7 +41,7 @@ struct Runner<'a> {
     lane: &'static Lane,
     state: State,
     /// It is the thread that called `stop`, and stays to the end.
-    is_guest: bool,
+    is_visitor: bool,
     was_interrupted: bool,
 }
 
@@ -113,8 +113,8 @@ fn stop_working(lane: &Lane, mut queue: MutexGuard<Queue>, fiber: Current) {
 }
 
 /// Runs the lane's tasks on the calling thread, which has been summoned.
-pub fn serve(me: &Caller, lane: &'static Lane, is_guest: bool) {
-    let mut runner = Runner { me, lane, state: State::Summoned, is_guest, was_interrupted: false };
+pub fn serve(me: &Caller, lane: &'static Lane, is_visitor: bool) {
+    let mut runner = Runner { me, lane, state: State::Summoned, is_visitor, was_interrupted: false };
     me.place.set(Some(lane));
     loop {
         match me.enter(|fiber| runner.next(fiber)) {
@@ -187,26 +187,26 @@ impl Runner<'_> {
     /// A callback may have bound its runner, or have sandboxed it. Later ones must not inherit that.
     #[inline]
     fn must_be_replaced(&self, fiber: Current) -> bool {
-        fiber.is_bound() && self.me.has_gate() && !self.is_guest
+        fiber.is_bound() && self.me.has_gate() && !self.is_visitor
     }
 
     #[inline]
     fn should_give_way(&self, fiber: Current, queue: &Queue) -> bool {
         let is_due = queue.started.is_multiple_of(TASKS_BETWEEN_BUDGET_CHECKS);
         if self.me.has_gate() {
-            self.must_be_replaced(fiber) || (is_due && !self.is_guest && scheduler::has_spent_budget(fiber))
+            self.must_be_replaced(fiber) || (is_due && !self.is_visitor && scheduler::has_spent_budget(fiber))
         } else {
-            is_due && !self.is_guest && self.lane.tie.is_some()
+            is_due && !self.is_visitor && self.lane.tie.is_some()
         }
     }
 
     /// False if the runner must end instead.
     fn rest(&mut self, fiber: Current, mut queue: MutexGuard<Queue>) -> bool {
-        let is_wanted = self.is_guest || (queue.idle.len() < MOST_IDLE && !self.must_be_replaced(fiber));
+        let is_wanted = self.is_visitor || (queue.idle.len() < MOST_IDLE && !self.must_be_replaced(fiber));
         let stays = is_wanted && !queue.is_closed;
         if stays {
             // The last is summoned first.
-            let at = if self.is_guest || !self.lane.manager().uses_caller { queue.idle.len() } else { 0 };
+            let at = if self.is_visitor || !self.lane.manager().uses_caller { queue.idle.len() } else { 0 };
             queue.idle.insert(at, *fiber);
             self.state = State::Idle;
         }
