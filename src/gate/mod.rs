@@ -42,7 +42,7 @@ impl Display for Refusal {
     fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
         match self {
             Self::Processor => {
-                write!(formatter, "the processor or the kernel lacks wrfsbase, xsave or cpuid")
+                write!(formatter, "the processor or the kernel lacks {}", arch::NEEDED_FEATURES)
             }
             Self::ShadowStack => write!(formatter, "shadow stacks are on"),
             Self::OtherThreads => write!(formatter, "other threads are already running"),
@@ -79,6 +79,8 @@ pub struct Detour {
     pub hook: usize,
     /// Is given the address at which glibc's function can still be called.
     pub original: &'static AtomicUsize,
+    /// The hook only sends the call through the gate, so a function that is a bare system call needs none.
+    pub only_reroutes: bool,
 }
 
 /// What only libc can tell about the process.

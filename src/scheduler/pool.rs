@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use super::carrier::{Carrier, Role};
 use super::mailbox::Empty;
-use super::{Scheduler, Worker};
+use super::{Scheduler, Worker, monitor};
 use crate::fiber::Fiber;
 use crate::log;
 use crate::sync::{Mutex, SeqCst};
@@ -98,6 +98,17 @@ impl Scheduler {
         }
     }
 
+    /// Takes a fiber that is ready out of whichever queue has it. False if none does.
+    pub(super) fn take_queued(&self, fiber: &Fiber) -> bool {
+        self.workers.iter().any(|worker| worker.inbox.edit(|queue| queue.remove(fiber))) || {
+            let waiting = &mut self.pool.0.lock().waiting;
+            let index = waiting
+                .iter()
+                .position(|job| matches!(*job, Job::Fiber(other) if core::ptr::eq(other, fiber)));
+            index.and_then(|index| waiting.remove(index)).is_some()
+        }
+    }
+
     pub(super) fn has_waiting_job(&self) -> bool {
         !self.pool.0.lock().waiting.is_empty()
     }
@@ -108,10 +119,10 @@ impl Scheduler {
     }
 
     /// Lets a fiber that is being bound keep its carrier.
-    pub(super) fn release_carrier(&self, carrier: &Carrier) {
+    pub(super) fn release_carrier(&'static self, carrier: &Carrier) {
         self.forget_carrier();
         if carrier.tid() == self.monitor.tid() {
-            self.monitor.is_lost.store(true, SeqCst);
+            monitor::replace_for_others(self, carrier);
         }
     }
 

@@ -5,8 +5,8 @@ use alloc::collections::VecDeque;
 use crate::fiber::Fiber;
 
 /// How many fibers in a row may jump the queue.
-const MOST_JUMPS: u32 = 32;
-const MOST_STOLEN: usize = 128;
+pub(super) const MOST_JUMPS: u32 = 32;
+pub(super) const MOST_STOLEN: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Position {
@@ -97,6 +97,15 @@ impl RunQueue {
     pub fn steal(&mut self, most: usize) -> impl Iterator<Item = &'static Fiber> {
         let count = self.stealable().div_ceil(2).min(most).min(MOST_STOLEN);
         (0..count).filter_map(|_| self.ready.pop_front().or_else(|| self.next.take()))
+    }
+
+    /// False if it is not here.
+    pub fn remove(&mut self, fiber: &Fiber) -> bool {
+        let is_it = |other: &&Fiber| core::ptr::eq(*other, fiber);
+        let from = |list: &mut VecDeque<&Fiber>| {
+            list.iter().position(is_it).and_then(|index| list.remove(index)).is_some()
+        };
+        self.next.take_if(|next| is_it(next)).is_some() || from(&mut self.ready) || from(&mut self.tied)
     }
 
     /// Gives back the memory of a burst.
