@@ -1,5 +1,7 @@
 //! A worker that falls asleep while fibers come, and a monitor that goes to sleep while a worker wakes.
 
+#![allow(dead_code, reason = "the models use part of each shipped file")]
+
 #[path = "../../../../src/scheduler/inbox.rs"]
 mod inbox;
 #[path = "../../../../src/scheduler/queue.rs"]

@@ -269,7 +269,7 @@ pub mod registry {
         found.map(visit)
     }
 
-    pub fn with_all(_: impl FnOnce(&mut dyn Iterator<Item = &'static Fiber>)) {
+    pub fn with_all<R>(_: impl FnOnce(&mut dyn Iterator<Item = &'static Fiber>) -> R) -> R {
         unreachable!("a kernel thread can always be made")
     }
 }

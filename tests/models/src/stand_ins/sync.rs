@@ -11,13 +11,14 @@ pub use std::sync::atomic::{
 };
 
 use loom::sync::Condvar;
+pub use loom::sync::atomic::fence;
 
 use super::kernel::Kernel;
 
 /// loom takes `SeqCst` on an access for `AcqRel`. On x86-64 such a write is also a full fence.
 fn fenced<T>(result: T, order: Ordering) -> T {
     if order == SeqCst {
-        loom::sync::atomic::fence(SeqCst);
+        fence(SeqCst);
     }
     result
 }

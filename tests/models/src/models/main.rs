@@ -1,5 +1,7 @@
 //! One file for each protocol, and one test for each promise.
 
+extern crate alloc;
+
 mod descriptors;
 mod futexes;
 mod hand_off;
@@ -12,6 +14,8 @@ mod two_workers;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
+// Also the names that the shipped files in `idling` and `hand_off` import.
+use eastio_models::{fiber, futex, io, outcome, scheduler, signal, stand_ins, sync, sys, wait};
 use loom::thread::{JoinHandle, spawn};
 
 use crate::stand_ins::kernel::Kernel;
@@ -33,8 +37,8 @@ fn explore<T: Ord + Send + 'static>(
     let record = Arc::clone(&seen);
     builder.check(move || {
         Kernel::boot();
-        crate::scheduler::forget_all(&ForkChild);
-        crate::io::after_fork(&ForkChild);
+        scheduler::forget_all(&ForkChild);
+        io::after_fork(&ForkChild);
         let result = model();
         let (executions, results) = &mut *record.lock().unwrap();
         *executions += 1;
