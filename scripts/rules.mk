@@ -18,10 +18,10 @@ conformance: $(LIB)
 test-glibc:
 	@scripts/glibc-matrix.sh test $(GLIBC)
 
-# make test-kernels [KERNELS=5.10] [ONLY=signals/]
+# make test-kernels [KERNELS=5.10] [MODES=native,8] [ONLY=signals/]
 test-kernels: $(LIB)
 	@$(MAKE) --no-print-directory -j"$$(nproc)" c-tests
-	@scripts/kernel-matrix.sh $(LIB) $(BUILD) '$(KERNELS)' $(ONLY)
+	@scripts/kernel-matrix.sh $(LIB) $(BUILD) '$(KERNELS)' $(if $(MODES),--modes '$(MODES)') $(ONLY)
 
 test-symbols: $(LIB)
 	@scripts/check-symbols.sh $(LIB)
