@@ -59,7 +59,7 @@ make_root() {
     cat >"$root/init" <<END
 #!/bin/bash
 /busybox/busybox --install -s /busybox
-export PATH=/bin:/busybox EASTIO_TEST_SECONDS=600
+export PATH=/bin:/busybox EASTIO_TEST_SECONDS=600 EASTIO_TEST_EMULATED=1
 mount -t proc proc /proc && mount -t sysfs sysfs /sys && mount -t devtmpfs devtmpfs /dev
 mkdir /dev/pts /dev/shm && mount -t devpts devpts /dev/pts && mount -t tmpfs tmpfs /dev/shm
 ln -s /proc/self/fd /dev/fd && chmod 1777 /tmp && ifconfig lo up && ulimit -Hn 524288

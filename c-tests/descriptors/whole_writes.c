@@ -34,6 +34,14 @@ TEST(sixteen_mebibytes_in_one_write) {
     for (int i = 0; i < COUNT(pairs); i++) expect_whole(BLOCK(write, pairs[i].out, data, SIZE), pairs[i].in);
 }
 
+TEST(a_pipe_that_is_shared_in_the_middle_of_a_write) {
+    make_data();
+    Pair pair = pipe_pair();
+    Blocked *writer = BLOCK(write, pair.out, data, SIZE);
+    MUST(dup(pair.out));
+    expect_whole(writer, pair.in);
+}
+
 TEST(vectors_resume_in_the_middle_and_are_left_untouched) {
     make_data();
     static struct iovec parts[IOV_MAX], original[IOV_MAX];

@@ -3,7 +3,8 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 
-enum { WORK_MS = 30 };
+// The work must outweigh making a thread, which an emulated processor does many times more slowly.
+#define WORK_MS (getenv("EASTIO_TEST_EMULATED") ? 600 : 30)
 
 static void *work(void *unused) {
     burn_cpu(WORK_MS);

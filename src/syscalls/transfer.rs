@@ -6,7 +6,7 @@ use super::vector::Buffers;
 use super::{Call, message, proc_files};
 use crate::io::{Descriptor, Event, Kind, Transfer, poll_one};
 use crate::outcome::{CannotPark, Error, Outcome};
-use crate::scheduler::placement;
+use crate::scheduler::{self, placement};
 use crate::signal::mask;
 use crate::sys::{self, Errno, Sysno};
 
@@ -77,15 +77,8 @@ pub fn write(call: &mut Call) -> Outcome {
                 .block_on(transfer, |fd, done| message::attempt(call, fd, Event::Write, buffers, done, 0))
         }
         Kind::Pipe => descriptor.block_on(transfer, |fd, done| {
-            without_waiting(call, &descriptor, fd, Sysno::pwritev2, buffers, done).unwrap_or_else(|| {
-                let fits = length <= libc::PIPE_BUF && poll_one(fd, libc::POLLOUT) != 0;
-                if fits || descriptor.is_nonblocking()? {
-                    return call.forward_with(0, fd as usize);
-                }
-                let write =
-                    |segments, count| call.at_once(Sysno::writev, [fd as usize, segments, count, 0, 0, 0]);
-                descriptor.without_blocking(fd, || buffers.after(done, write))
-            })
+            without_waiting(call, &descriptor, fd, Sysno::pwritev2, buffers, done)
+                .unwrap_or_else(|| write_to_old_pipe(call, &descriptor, fd, buffers, done))
         }),
         Kind::Terminal => mask::with_job_control(call.fiber, || call.slow()),
         Kind::ThreadName => proc_files::write_if_name(call, buffers),
@@ -111,11 +104,31 @@ fn without_waiting(
         call.at_once(how, [fd as usize, segments, count, current_position, 0, libc::RWF_NOWAIT as usize])
     };
     match buffers.after(done, attempt) {
-        Err(Error(Errno::OPNOTSUPP | Errno::NOSYS | Errno::PERM)) if done == 0 => {
+        Err(Error(Errno::OPNOTSUPP | Errno::NOSYS | Errno::PERM)) => {
             descriptor.note_refuses_nowait();
             None
         }
         result => Some(result),
+    }
+}
+
+/// Before Linux 6.4 a pipe has no flag for a single write that does not block.
+fn write_to_old_pipe(call: &Call, pipe: &Descriptor, fd: i32, buffers: Buffers, done: usize) -> Outcome {
+    let fits = || buffers.length() <= Some(libc::PIPE_BUF) && poll_one(fd, libc::POLLOUT) != 0;
+    if done == 0 && (fits() || pipe.is_nonblocking()?) {
+        return call.forward_with(0, fd as usize);
+    }
+    let arguments = |segments, count| [fd as usize, segments, count, 0, 0, 0];
+    let attempt =
+        || buffers.after(done, |segments, count| call.at_once(Sysno::writev, arguments(segments, count)));
+    match pipe.without_blocking(fd, attempt) {
+        // The pipe has been shared since the call began, so the rest must wait in the kernel.
+        Err(CannotPark) if done > 0 => {
+            scheduler::give_worker_away(call.fiber);
+            let writev = Sysno::writev.id() as usize;
+            buffers.after(done, |segments, count| call.forward_as(writev, arguments(segments, count)))
+        }
+        outcome => outcome,
     }
 }
 
