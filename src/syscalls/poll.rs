@@ -213,7 +213,16 @@ pub fn epoll_wait(call: &mut Call) -> Outcome {
             placement::bind(call.fiber, Reasons::EVENT_LOOP);
             return Err(Interrupted(Restart::Always));
         }
-        Ok(io::wait_for_any(call.fiber, &mut watch, timeout, false, ask)?.unwrap_or(0))
+        // With a timeout of 0 the kernel looks without its lock, and can miss events that another caller is going
+        // through. No edge would follow. A poll of the set does take the lock.
+        let can_poll = tracking::classify(call.fiber, set as i32) == Kind::Epoll;
+        let ask_surely = |set| loop {
+            match ask(set) {
+                Ok(0) if can_poll && io::poll_one(set, POLLIN) & POLLIN != 0 => {}
+                outcome => break outcome,
+            }
+        };
+        Ok(io::wait_for_any(call.fiber, &mut watch, timeout, false, ask_surely)?.unwrap_or(0))
     })
 }
 
