@@ -63,6 +63,8 @@ TEST(running_threads_go_on_with_no_address_space_left) {
 }
 
 TEST(mappings_run_out) {
+    // Otherwise its stacks merge into one mapping, and it aborts when it cannot unmap one from the middle.
+    require_guards_that_are_mappings();
     size_t most = atol(text_of("/proc/sys/vm/max_map_count"));
     if (most > 1 << 21) skip("a vm.max_map_count that can be reached");
     size_t size = (most + 2) * PAGE;
