@@ -70,6 +70,8 @@ pub fn learn_layout(call: &CloneArguments) -> Result<(), Fact> {
     JOIN_OFFSET.store(join, Relaxed);
     let holds = [id, join].iter().all(|&offset| DESCRIPTOR.contains(&(offset as isize)))
         && makes_thread(call)
+        && abi::SELF_POINTER
+            .is_none_or(|offset| user::read(call.tls.wrapping_add_signed(offset)) == Ok(call.tls))
         && passes_descriptor();
     if holds { Ok(()) } else { Err(Fact::ThreadCreation) }
 }
@@ -78,8 +80,6 @@ pub fn learn_layout(call: &CloneArguments) -> Result<(), Fact> {
 pub fn makes_thread(call: &CloneArguments) -> bool {
     call.flags == THREAD_FLAGS
         && (call.parent_tid, call.child_tid) == (id_word(call.tls), join_word(call.tls))
-        && abi::SELF_POINTER
-            .is_none_or(|offset| user::read(call.tls.wrapping_add_signed(offset)) == Ok(call.tls))
 }
 
 /// The address at which glibc finds the id of the thread at `thread_pointer`.

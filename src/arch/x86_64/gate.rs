@@ -53,6 +53,8 @@ impl Header {
 pub struct Frame {
     /// `pc` is the address in the original code, `r11` the real continuation, `rcx` the fiber.
     pub registers: Registers,
+    /// Not zero if `xmm` was left out, since the site has nothing in those registers.
+    has_dead_vectors: usize,
     /// Has room for `xmm` to be aligned, wherever the frame is.
     xmm: MaybeUninit<[u64; 33]>,
 }
@@ -60,7 +62,7 @@ pub struct Frame {
 impl Frame {
     /// A frame that continues with `registers`, which were copied from another frame.
     pub fn new(registers: Registers, fiber: &Header) -> Self {
-        let mut frame = Self { registers, xmm: MaybeUninit::uninit() };
+        let mut frame = Self { registers, has_dead_vectors: 1, xmm: MaybeUninit::uninit() };
         frame.registers.rcx = core::ptr::from_ref(fiber) as usize;
         frame
     }
@@ -164,7 +166,9 @@ global_asm!(
     "lea rax, [rsp + {size}]",
     "mov [rsp + 120], rax",
     "or r11, {stub_size} - 1",
-    "test byte ptr [r11], {dead_vectors}",
+    "movzx eax, byte ptr [r11]",
+    "and eax, {dead_vectors}",
+    "mov [rsp + {has_dead_vectors}], rax",
     "jnz 7f",
     "lea rax, [rsp + {xmm} + 15]",
     "and rax, -16",
@@ -205,11 +209,14 @@ global_asm!(
     "mov byte ptr [rsi], 1",
     "jmp 6f",
     "5:",
+    "cmp qword ptr [rsp + {has_dead_vectors}], 0",
+    "jne 9f",
     "lea rax, [rsp + {xmm} + 15]",
     "and rax, -16",
     ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
     "movaps xmm\\n, [rax + 16 * \\n]",
     ".endr",
+    "9:",
     "mov r8, [rsp]",
     "mov r9, [rsp + 8]",
     "mov r10, [rsp + 16]",
@@ -269,6 +276,7 @@ global_asm!(
     "ret",
     end_function!("eastio_gate_visit"),
     size = const RED_ZONE + size_of::<Frame>(),
+    has_dead_vectors = const offset_of!(Frame, has_dead_vectors),
     xmm = const offset_of!(Frame, xmm),
     attention = const offset_of!(Header, attention),
     running_on = const offset_of!(Header, running_on),
