@@ -303,6 +303,12 @@ impl Carrier {
         self.worker.get().filter(|worker| worker.turn.current() == turn).map(|worker| (worker, turn))
     }
 
+    /// The turn that it began last, which may be over.
+    #[inline]
+    pub(super) fn last_turn(&self) -> u64 {
+        self.turn.load(Relaxed)
+    }
+
     #[inline]
     pub(super) fn worker(&self) -> Option<&'static Worker> {
         self.turn().map(|(worker, _)| worker)
@@ -340,11 +346,11 @@ impl Carrier {
     /// Runs a fiber with no worker, until it suspends.
     #[inline(never)]
     pub(super) fn run_without_worker(&'static self, fiber: &'static Fiber) {
-        let (why, _) = self.run(fiber, None, &mut Stopwatch::start(), &mut ThreadState::read());
+        let why = self.run(fiber, None, &mut Stopwatch::start(), &mut ThreadState::read());
         super::park::commit(fiber, why, None);
     }
 
-    /// Runs a fiber until it suspends, and says whether the carrier still has `worker`.
+    /// Runs a fiber until it suspends, and leaves its turn on `worker` for the caller to end.
     #[inline(always)]
     pub(super) fn run(
         &'static self,
@@ -352,7 +358,7 @@ impl Carrier {
         worker: Option<&'static Worker>,
         stopwatch: &mut Stopwatch,
         state: &mut ThreadState,
-    ) -> (Suspend, bool) {
+    ) -> Suspend {
         fiber.cpu.start_run(stopwatch.now);
         self.take_on(fiber);
         self.worker.set(worker);
@@ -362,12 +368,12 @@ impl Carrier {
         }
         // SAFETY: the fiber came from a run queue or a mailbox, which hold it only while nobody runs it.
         let why = unsafe { fiber.resume(state) };
-        let has_worker = self.worker.get().is_some_and(|worker| worker.turn.end(self.turn.load(Relaxed)));
+        let has_worker = self.turn().is_some();
         self.put_down(fiber);
         if stopwatch.lap(fiber, (!has_worker).then(|| self.tid())) < monitor::SLICE {
             fiber.scheduling.is_cpu_bound.store(false, Relaxed);
         }
-        (why, has_worker)
+        why
     }
 
     pub(super) fn after_fork(&'static self, child: &ForkChild) {

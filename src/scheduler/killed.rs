@@ -20,7 +20,7 @@ pub fn reap() {
     for carrier in killed {
         if let Some(fiber) = carrier.fiber() {
             if let Some((worker, turn)) = carrier.turn()
-                && worker.turn.end(turn)
+                && worker.retake(turn)
             {
                 worker.hand_off();
             }

@@ -167,7 +167,7 @@ impl Record {
         if verdict == Verdict::Computing {
             fiber.scheduling.is_cpu_bound.store(true, Relaxed);
         }
-        if worker.turn.end(turn) {
+        if worker.retake(turn) {
             log!(Debug, "thread {} held up worker {}: {verdict:?}", fiber.id(), worker.index);
             // Several stuck in a row, with none coming back, suggest a queue too full of them to find one by one.
             let are_stalls_piling_up = was_just_stuck

@@ -109,7 +109,7 @@ pub fn give_worker_away(fiber: Current) {
     if let Some((worker, turn)) = carrier.turn() {
         let so_far = fiber.cpu.current_run(clock::ticks(), None);
         fiber.cpu.follow_carrier(clock::cpu_time(Some(carrier.tid())).unwrap_or(0).saturating_sub(so_far));
-        if worker.turn.end(turn) {
+        if worker.retake(turn) {
             worker.hand_off();
         }
     }

@@ -1,6 +1,7 @@
 //! Settles who has a worker: the carrier whose fiber has suspended, or whoever took it meanwhile.
 
-use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed, Release};
+use super::queue::RunQueue;
+use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 
 /// Odd while a fiber runs. Whoever makes it even again has the worker.
 #[derive(Default)]
@@ -17,9 +18,15 @@ impl Turn {
     }
 
     /// Takes the worker from the fiber whose turn this is. False if the turn is over.
+    ///
+    /// The queue proves that the caller holds the worker's lock. Its carrier needs that anyway, for the next fiber.
     #[inline]
-    pub fn end(&self, turn: u64) -> bool {
-        self.0.compare_exchange(turn, turn + 1, AcqRel, Acquire).is_ok()
+    pub fn end(&self, turn: u64, _: &mut RunQueue) -> bool {
+        let is_current = self.current() == turn;
+        if is_current {
+            self.0.store(turn + 1, Release);
+        }
+        is_current
     }
 
     #[inline]

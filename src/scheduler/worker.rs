@@ -188,13 +188,14 @@ impl Worker {
         let mut stopwatch = Stopwatch::start();
         let mut busy_since = stopwatch.now;
         let first_turn = self.turn.current();
-        let mut yielded = None;
-        let mut was_tied = false;
+        // The fiber that was taken from the queue as the last turn ended. There is none if a poll is due.
+        let mut next = None;
         // Events wait in the kernel until the fibers of the last batch have run, while their data is cached.
         let mut left_in_batch = 0usize;
         loop {
-            left_in_batch = left_in_batch.saturating_sub(1).min(self.inbox.backlog());
-            if self.is_poll_due(stopwatch.now) {
+            left_in_batch =
+                left_in_batch.saturating_sub(1).min(self.inbox.backlog() + usize::from(next.is_some()));
+            if next.is_none() && self.is_poll_due(stopwatch.now) {
                 if left_in_batch == 0 {
                     self.reactor.poll(self);
                     left_in_batch = self.inbox.backlog() + 1;
@@ -202,11 +203,10 @@ impl Worker {
                 self.expire_timers();
                 stopwatch = Stopwatch::start();
                 if self.turn.current() != first_turn && scheduler.must_rotate(carrier) {
-                    self.inbox.edit(|queue| queue.take_back(yielded, was_tied));
                     return self.hand_off();
                 }
             }
-            let Some(fiber) = self.next_fiber(yielded.take(), core::mem::take(&mut was_tied)) else {
+            let Some(fiber) = next.take().or_else(|| self.inbox.edit(Self::pop)) else {
                 if scheduler.is_stopping.load(SeqCst) {
                     return;
                 }
@@ -233,7 +233,7 @@ impl Worker {
                 busy_since = now;
             }
 
-            was_tied = fiber.is_tied();
+            let was_tied = fiber.is_tied();
             fiber.scheduling.placement.run_on(self);
             bump(&self.counters.switches, 1);
             let is_cpu_bound =
@@ -241,8 +241,18 @@ impl Worker {
             if is_cpu_bound {
                 self.hand_off();
             }
-            let (why, has_worker) =
-                carrier.run(fiber, (!is_cpu_bound).then_some(self), &mut stopwatch, &mut state);
+            let why = carrier.run(fiber, (!is_cpu_bound).then_some(self), &mut stopwatch, &mut state);
+            let stays =
+                why == Suspend::Yield && fiber.worker().is_some_and(|worker| core::ptr::eq(worker, self));
+            let has_worker = !is_cpu_bound
+                && self.inbox.edit(|queue| {
+                    let has_worker = self.turn.end(carrier.last_turn(), queue);
+                    if has_worker {
+                        queue.take_back(stays.then_some(fiber), was_tied);
+                        next = if self.is_poll_due(stopwatch.now) { None } else { Self::pop(queue) };
+                    }
+                    has_worker
+                });
             if !has_worker {
                 park::commit(fiber, why, None);
                 if !carrier.take_ended_tied_run() && was_tied {
@@ -250,9 +260,7 @@ impl Worker {
                 }
                 return;
             }
-            if why == Suspend::Yield && fiber.worker().is_some_and(|worker| core::ptr::eq(worker, self)) {
-                yielded = Some(fiber);
-            } else {
+            if !stays {
                 bump(&self.counters.parks, u64::from(why == Suspend::Park));
                 park::commit(fiber, why, Some(self));
             }
@@ -271,17 +279,19 @@ impl Worker {
         self.turn.begin()
     }
 
+    /// Takes the worker from the fiber whose turn this is. False if the turn is over.
+    pub(super) fn retake(&self, turn: u64) -> bool {
+        self.inbox.edit(|queue| self.turn.end(turn, queue))
+    }
+
     #[inline(always)]
-    fn next_fiber(&self, yielded: Option<&'static Fiber>, was_tied: bool) -> Option<&'static Fiber> {
-        self.inbox.edit(|queue| {
-            queue.take_back(yielded, was_tied);
-            let fiber = queue.pop();
-            if let (Some(after_next), Some(next)) = (queue.peek(1), queue.peek(0)) {
-                after_next.prefetch();
-                next.prefetch_stack();
-            }
-            fiber
-        })
+    fn pop(queue: &mut RunQueue) -> Option<&'static Fiber> {
+        let fiber = queue.pop();
+        if let (Some(after_next), Some(next)) = (queue.peek(1), queue.peek(0)) {
+            after_next.prefetch();
+            next.prefetch_stack();
+        }
+        fiber
     }
 
     fn steal_work(&'static self) -> bool {

@@ -1,5 +1,9 @@
 //! The monitor takes a worker while its fiber is suspending, or giving the worker away.
 
+#![allow(dead_code, reason = "the model uses part of each shipped file")]
+
+#[path = "../../../../src/scheduler/queue.rs"]
+mod queue;
 #[path = "../../../../src/scheduler/turn.rs"]
 mod turn;
 
@@ -8,10 +12,12 @@ use turn::Turn;
 
 use super::{explore, join, spawn};
 use crate::stand_ins::leak;
+use crate::sync::Mutex;
 
 #[derive(Default)]
 struct Worker {
     turn: Turn,
+    queue: Mutex<queue::RunQueue>,
     /// Stands for all that only the worker's carrier touches. loom reports a race on it.
     switches: UnsafeCell<u64>,
 }
@@ -25,7 +31,8 @@ impl Worker {
         (0..fibers).all(|_| {
             // SAFETY: the caller has the worker.
             self.switches.with_mut(|switches| unsafe { *switches += 1 });
-            self.turn.end(self.turn.begin())
+            let turn = self.turn.begin();
+            self.turn.end(turn, &mut self.queue.lock())
         })
     }
 }
@@ -38,7 +45,8 @@ fn one_carrier_has_the_worker_and_sees_what_the_last_one_did() {
         let takers = [(); 2].map(|()| {
             spawn(|| {
                 let turn = worker.turn.current();
-                turn % 2 == 1 && worker.turn.end(turn) && worker.work(1)
+                let has_it = turn % 2 == 1 && worker.turn.end(turn, &mut worker.queue.lock());
+                has_it && worker.work(1)
             })
         });
         let has_it = worker.work(2);

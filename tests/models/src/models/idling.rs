@@ -18,19 +18,19 @@ use crate::fiber::Fiber;
 use crate::stand_ins::leak;
 
 #[test]
-fn a_worker_is_staffed_once_and_never_sleeps_on_a_fiber() {
+fn a_worker_gets_one_carrier_and_never_sleeps_on_a_fiber() {
     explore(3, || {
         let (inbox, (tickle, tickles)) = (leak(Inbox::default()), loom::sync::mpsc::channel());
-        let (staffed, staff) = loom::sync::mpsc::channel();
+        let (job_sender, jobs) = loom::sync::mpsc::channel();
         let wakers = [Position::Next, Position::Last].map(|position| {
-            let (fiber, tickle, staffed) = (Fiber::new(drop), tickle.clone(), staffed.clone());
+            let (fiber, tickle, job_sender) = (Fiber::new(drop), tickle.clone(), job_sender.clone());
             spawn(move || match inbox.edit_and_mark_awake(|queue| queue.push(fiber, position)) {
                 ASLEEP => tickle.send(()).unwrap(),
-                NO_CARRIER => staffed.send(()).unwrap(),
+                NO_CARRIER => job_sender.send(()).unwrap(),
                 _ => {}
             })
         });
-        staff.recv().unwrap();
+        jobs.recv().unwrap();
         for _ in &wakers {
             while inbox.edit(RunQueue::pop).is_none() {
                 if inbox.try_sleep() {
@@ -40,7 +40,7 @@ fn a_worker_is_staffed_once_and_never_sleeps_on_a_fiber() {
             }
         }
         wakers.into_iter().for_each(join);
-        assert!(staff.try_recv().is_err(), "two carriers have one worker");
+        assert!(jobs.try_recv().is_err(), "two carriers have one worker");
     });
 }
 
