@@ -38,7 +38,7 @@ impl Identity {
     pub(super) fn reset(&self) {
         let Self { id: _, own_tid, slot: _, name, robust_list } = self;
         own_tid.store(0, Relaxed);
-        name.set(b"");
+        name.copy_from(&Name::default());
         robust_list.store(0, Relaxed);
     }
 }

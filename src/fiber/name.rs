@@ -7,6 +7,7 @@ use crate::sync::{AtomicU64, Relaxed};
 pub const NAME_SIZE: usize = 16;
 
 #[repr(C)]
+#[derive(Default)]
 pub struct Name([AtomicU64; 2]);
 
 impl Name {

@@ -7,7 +7,7 @@ use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 
 use super::Fiber;
-use crate::sync::{AtomicUsize, ForkChild, GlobalLock, Rank, Relaxed, SeqCst};
+use crate::sync::{AtomicUsize, ForkChild, GlobalLock, Rank, Relaxed, Release, SeqCst};
 use crate::sys::memory;
 use crate::sys::table::Table;
 
@@ -128,7 +128,7 @@ pub unsafe fn release(fiber: &'static Fiber) -> usize {
     {
         registry.by_real_id.remove(&tid);
     }
-    fiber.identity.id.store(0, SeqCst);
+    fiber.identity.id.store(0, Release);
     if fiber.pending.set() != 0 {
         fiber.pending.lock().discard(!0);
     }

@@ -185,7 +185,10 @@ pub fn inside<R>(work: impl FnOnce(Current) -> R) -> Option<R> {
     }
     fiber.set_in_runtime(true);
     compiler_fence(SeqCst);
-    let result = fiber.with_room(|| work(fiber));
+    let result = fiber.with_room(
+        #[inline(always)]
+        move || work(fiber),
+    );
     compiler_fence(SeqCst);
     fiber.set_in_runtime(was_inside);
     compiler_fence(SeqCst);

@@ -9,12 +9,15 @@ use crate::outcome::Outcome;
 use crate::scheduler::{self, Lifecycle, Worker, placement};
 use crate::signal::{mask, process};
 use crate::sync::Relaxed;
-use crate::sys::signals::ALL;
+use crate::sys::signals::{ALL, KICK, bit};
 use crate::sys::{Sysno, syscall};
 
 /// The fiber is not roaming. Returns only to have the call made again after a signal handler.
 pub fn exit(fiber: Current, status: u32) -> Outcome {
-    mask::set(fiber, ALL)?;
+    // glibc has usually blocked all but its own signal, which is never queued for a shared fiber.
+    if fiber.is_bound() || fiber.signal_mask() | bit(KICK) != ALL {
+        mask::set(fiber, ALL)?;
+    }
     fiber.life.exit_status.store(status, Relaxed);
     if fiber.is_bound() {
         // SAFETY: nothing on the carrier's stack is needed again, and `exit_bound` does not return.

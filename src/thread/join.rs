@@ -80,7 +80,7 @@ impl Cleared {
     }
 
     /// Wakes one waiter, as the kernel does. `here` is the worker from whose loop the call comes.
-    #[inline]
+    #[inline(always)]
     pub fn wake(self, here: Option<&'static Worker>) {
         match (futex::take_one(key(self.word), ANY_BIT), here) {
             (Some(joiner), Some(worker)) => scheduler::wake_from_worker(joiner, worker),

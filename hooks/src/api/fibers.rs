@@ -100,6 +100,7 @@ pub fn create(
     }
 }
 
+#[inline(always)]
 fn register(record: Record, fiber: Option<&'static Fiber>) -> Result<(u64, &'static Signals)> {
     let slot = RECORDS.insert(record)?.slot;
     slot.shared.fiber.set(fiber);
@@ -108,6 +109,7 @@ fn register(record: Record, fiber: Option<&'static Fiber>) -> Result<(u64, &'sta
 }
 
 /// `announce` is given the handle before the fiber starts.
+#[inline(always)]
 pub fn spawn(
     me: &Caller,
     lane: &'static Lane,
@@ -117,8 +119,9 @@ pub fn spawn(
     announce: impl FnOnce(u64),
 ) -> Result<()> {
     let mut padded = [0; NAME_SIZE];
-    let kept = name.len().min(NAME_SIZE - 1);
-    padded[..kept].copy_from_slice(&name[..kept]);
+    for (to, from) in padded[..NAME_SIZE - 1].iter_mut().zip(name) {
+        *to = *from;
+    }
     let record = Record {
         start: Some((callback, lane, padded)),
         is_joinable: !shape.is_detached,
@@ -184,6 +187,7 @@ pub fn finish(id: u64) {
 }
 
 /// Takes the right to join or detach the fiber, and gives its thread.
+#[inline(always)]
 fn claim(id: u64, joins: bool) -> Result<pthread_t> {
     let mut record = RECORDS.lock(id)?;
     if !std::mem::take(&mut record.is_joinable) {

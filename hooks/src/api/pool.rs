@@ -43,6 +43,7 @@ impl<T: Send + 'static, U: Default + Sync + 'static> Pool<T, U> {
         Self { entries: Table::empty(), free: Mutex::new((Vec::new(), 0)) }
     }
 
+    #[inline(always)]
     pub fn insert(&self, value: T) -> Result<Locked<T, U>> {
         let (released, count) = &mut *self.free.lock();
         let last = released.pop().unwrap_or_else(|| std::mem::replace(count, *count + 1).into());
@@ -64,11 +65,13 @@ impl<T: Send + 'static, U: Default + Sync + 'static> Pool<T, U> {
         if id == 0 { Err(Errno::INVAL) } else { slot.filter(|slot| slot.id() == id).ok_or(Errno::SRCH) }
     }
 
+    #[inline(always)]
     pub fn lock(&self, id: u64) -> Result<Locked<T, U>> {
         let slot = self.peek(id)?;
         Some(Locked { slot, value: slot.value.lock() }).filter(|_| slot.id() == id).ok_or(Errno::SRCH)
     }
 
+    #[inline(always)]
     pub fn remove(&self, mut locked: Locked<T, U>) -> T {
         let (id, value) = (locked.slot.id(), locked.value.take());
         locked.slot.id.store(0, Release);
