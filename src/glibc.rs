@@ -36,11 +36,13 @@ impl Display for Fact {
     }
 }
 
-/// The files whose system calls go through the gate. Before 2.34 libc only forwards to libpthread,
+/// Its files. Before 2.34 libc only forwards to libpthread,
 /// and the loader can be started by its real name.
 pub const FILES: [&str; 6] = ["libpthread.so.", "libc.so.", "librt.so.", "libanl.so.", "ld-linux-", "ld-2."];
 /// `syscall(2)`, whose calls are the program's own.
 pub const RAW_CALL: &str = "syscall";
+/// Only the loader defines it.
+pub const LOADER_SYMBOL: &str = "__tls_get_addr";
 /// What glibc's locks call if a futex fails. It has a source file to itself: see `site::Landmarks`.
 pub const FATAL_ERROR: &str = "__libc_fatal";
 
@@ -105,27 +107,45 @@ pub fn cancellation_word(thread_pointer: usize) -> usize {
     thread_pointer.wrapping_add_signed(abi::CANCELLATION_WORD)
 }
 
-/// Whether the kernel or another process reads the id that glibc stores in this mutex. So it is for
-/// any kind that is not known here.
+/// Who reads the thread id that glibc stores in a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IdReader {
+    OnlyGlibc,
+    /// The kernel, while the lock is in its owner's robust list.
+    RobustList,
+    /// The kernel or another process, at times that nothing shows.
+    Others,
+}
+
+/// A kind that is not known here gives `Others`.
 ///
 /// # Safety
 /// `mutex` can be read.
 #[inline]
-pub unsafe fn mutex_needs_real_id(mutex: *const libc::pthread_mutex_t) -> bool {
+pub unsafe fn id_reader_of_mutex(mutex: *const libc::pthread_mutex_t) -> IdReader {
     const CHECKS_OWNER: i32 = 3;
+    const ROBUST: i32 = 16;
+    const INHERITS_PRIORITY: i32 = 32;
     const PROCESS_SHARED: i32 = 128;
     const ELISION: i32 = 256 | 512;
     // SAFETY: by the caller's promise.
     let kind = unsafe { mutex.byte_add(abi::MUTEX_KIND).cast::<i32>().read_volatile() } & !ELISION;
-    kind & !CHECKS_OWNER != 0 && kind != PROCESS_SHARED
+    if kind & !CHECKS_OWNER == 0 || kind == PROCESS_SHARED {
+        IdReader::OnlyGlibc
+    } else if kind & !(CHECKS_OWNER | INHERITS_PRIORITY | PROCESS_SHARED) == ROBUST {
+        IdReader::RobustList
+    } else {
+        IdReader::Others
+    }
 }
 
 /// # Safety
 /// `lock` can be read.
 #[inline]
-pub unsafe fn rwlock_needs_real_id(lock: *const libc::pthread_rwlock_t) -> bool {
+pub unsafe fn id_reader_of_rwlock(lock: *const libc::pthread_rwlock_t) -> IdReader {
     // SAFETY: by the caller's promise.
-    unsafe { lock.byte_add(abi::RWLOCK_IS_SHARED).cast::<i32>().read_volatile() != 0 }
+    let is_shared = unsafe { lock.byte_add(abi::RWLOCK_IS_SHARED).cast::<i32>().read_volatile() != 0 };
+    if is_shared { IdReader::Others } else { IdReader::OnlyGlibc }
 }
 
 /// The names of the constants that say where a thread's area for restartable sequences is, and how large.

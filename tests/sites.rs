@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use eastio::arch::site::Landmarks;
+use eastio::arch::site::{Landmarks, Maker, Traits};
 use eastio::gate::{Object, Survey};
 use eastio::syscalls::table;
 use libc::{Elf64_Ehdr, Elf64_Phdr, PT_LOAD};
@@ -35,8 +35,14 @@ fn planned(path: &Path) -> Vec<(usize, Range<usize>)> {
     let (base, path) = (image.as_ptr() as usize, CString::new(path.as_os_str().as_bytes()).unwrap());
     // SAFETY: the image holds every segment, and outlives the object.
     let object = unsafe { Object::new(&path, base, &headers) };
-    let sites = Survey::of(&object).sites(Landmarks::default()).unwrap_or_else(|refusal| panic!("{refusal}"));
-    sites.iter().map(|site| (site.address - base, site.moved.start - base..site.moved.end - base)).collect()
+    let survey = Survey::of(&object, Maker::Glibc(Landmarks::default(), Traits::empty()));
+    let findings =
+        survey.code().map(|code| survey.findings(&code).unwrap_or_else(|refusal| panic!("{refusal}")));
+    let sites = findings.flat_map(|found| {
+        assert_eq!(found.uncaught.map(|address| address - base), None, "{path:?} would need the net");
+        found.sites
+    });
+    sites.map(|site| (site.address - base, site.moved.start - base..site.moved.end - base)).collect()
 }
 
 struct Instruction {

@@ -53,20 +53,21 @@ TEST_ON_EACH_THREAD(by_its_own_filter) {
     check_process_goes_on(bystanders);
 }
 
+// Not a call that eastio makes for itself, since a filter on one of those ends the use of fibers.
 __attribute__((noreturn)) static void *read_for_ever(void *fd) {
     expect_fiber(NULL);
-    for (;;) get_byte(AS_INT(fd));
+    struct mmsghdr message = {.msg_hdr = {.msg_iov = &(struct iovec){&(char){0}, 1}, .msg_iovlen = 1}};
+    for (;;) CHECK_EQ(recvmmsg(AS_INT(fd), &message, 1, 0, NULL), 1);
 }
 
 // A kernel thread is past the filter and dies at its next read. A fiber dies when it tries this one again.
 TEST(blocked_in_a_read) {
-    static const int forms_of_read[] = {SYS_read, SYS_recvfrom, SYS_recvmsg, SYS_preadv2};
     Crowd *bystanders = gather(20, sleep_briefly);
     Pair pair = unix_pair(SOCK_STREAM);
     int doomed = MUST(dup2(pair.in, 100));
     pthread_t reader = spawn(read_for_ever, AS_POINTER(doomed));
     wait_until_blocked();
-    for (int i = 0; i < COUNT(forms_of_read); i++) kill_callers_of(forms_of_read[i], doomed, SECCOMP_FILTER_FLAG_TSYNC);
+    kill_callers_of(SYS_recvmmsg, doomed, SECCOMP_FILTER_FLAG_TSYNC);
     put_byte(pair.out, 'x');
     join(reader);
     MUST(close(doomed));

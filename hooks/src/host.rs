@@ -1,15 +1,27 @@
 //! What the loader knows about the process: where glibc is, and what else has been loaded.
 
 use std::ffi::CStr;
+use std::ops::Range;
 
 use libc::{c_int, c_void, dl_phdr_info};
-use runtime::arch::PAGE;
 use runtime::gate::Object;
 use runtime::glibc;
-use runtime::sys::memory;
 
 /// These keep per-thread state of their own, or watch system calls themselves.
 const SANITIZERS: [&str; 5] = ["__asan_init", "__tsan_init", "__msan_init", "__lsan_init", "__hwasan_init"];
+
+/// Changes whenever an object is loaded.
+pub fn load_count() -> u64 {
+    unsafe extern "C" fn first(info: *mut dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object, and `count` is the local below.
+        unsafe { *count.cast() = (*info).dlpi_adds };
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: the callback matches its data.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
+    count
+}
 
 /// Calls `visit` with each loaded object, which stays loaded meanwhile.
 pub fn each_object(mut visit: impl FnMut(Object<'static>)) {
@@ -27,60 +39,54 @@ pub fn each_object(mut visit: impl FnMut(Object<'static>)) {
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
 }
 
-/// Changes whenever an object is loaded.
-pub fn load_count() -> u64 {
-    unsafe extern "C" fn first(info: *mut dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object, and `count` is the local below.
-        unsafe { *count.cast() = (*info).dlpi_adds };
-        1
+fn glibc_rank(object: &Object) -> Option<usize> {
+    let name = object.path.to_bytes().rsplit(|&byte| byte == b'/').next()?;
+    glibc::FILES.iter().position(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+/// The loaded objects, as the gate sees them.
+#[derive(Default)]
+pub struct Objects {
+    /// In the order of `glibc::FILES`.
+    pub glibc: Vec<Object<'static>>,
+    pub others: Vec<Object<'static>>,
+    pub own_code: Range<usize>,
+}
+
+impl Objects {
+    pub fn loaded() -> Self {
+        // SAFETY: only reads the auxiliary vector.
+        let vdso = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
+        let mut objects = Self::default();
+        each_object(|object| match object.segment_holding(runtime::arch::gate::entry()) {
+            Some(code) => objects.own_code = code,
+            None if glibc_rank(&object).is_some() => objects.glibc.push(object),
+            None if object.segment_holding(vdso).is_none() => objects.others.push(object),
+            None => {}
+        });
+        objects.glibc.sort_unstable_by_key(glibc_rank);
+        objects
     }
-    let mut count = 0u64;
-    // SAFETY: the callback matches its data.
-    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
-    count
+
+    pub fn has_sanitizer(&self) -> bool {
+        self.others.iter().any(|object| SANITIZERS.iter().any(|name| object.symbol(name).is_some()))
+    }
 }
 
-/// In the order of `glibc::FILES`.
-pub fn glibc_objects() -> Vec<Object<'static>> {
-    let rank = |object: &Object| {
-        let name = object.path.to_bytes().rsplit(|&byte| byte == b'/').next()?;
-        glibc::FILES.iter().position(|prefix| name.starts_with(prefix.as_bytes()))
-    };
-    let mut objects = Vec::new();
-    each_object(|object| objects.extend(rank(&object).map(|_| object)));
-    objects.sort_unstable_by_key(rank);
-    objects
+/// The address of one of glibc's functions, found without the loader's lock or libc's heap.
+pub fn glibc_symbol(name: &str) -> Option<usize> {
+    let mut found = None;
+    each_object(|object| {
+        found = found.or_else(|| glibc_rank(&object).and_then(|_| object.symbol(name)).map(|at| at.start))
+    });
+    found
 }
 
-fn any_object(test: impl Fn(&Object) -> bool) -> bool {
+/// Whether the address is in one of glibc's objects.
+pub fn is_in_glibc(address: usize) -> bool {
     let mut is_found = false;
-    each_object(|object| is_found = is_found || test(&object));
+    each_object(|object| {
+        is_found |= object.segment_holding(address).is_some() && glibc_rank(&object).is_some()
+    });
     is_found
-}
-
-pub fn has_sanitizer() -> bool {
-    any_object(|object| SANITIZERS.iter().any(|name| object.symbol(name).is_some()))
-}
-
-/// Go's runtime makes its system calls itself, and relies on the kernel thread that it is on.
-/// Its linker always puts a header among the variables, however the file was built or stripped.
-pub fn has_go_runtime() -> bool {
-    const BUILD_INFO: &[u8] = b"\xff Go buildinf:\x08";
-    const ALIGNMENT: usize = 16;
-    any_object(|object| {
-        let constants = object.segments(libc::PT_GNU_RELRO).next();
-        let constants_end = constants.map_or(0, |(header, _)| header.p_vaddr + header.p_memsz);
-        let mut writable =
-            object.segments(libc::PT_LOAD).filter(|(header, _)| header.p_flags & libc::PF_W != 0);
-        writable.any(|(header, bytes)| {
-            let first = header.p_vaddr.max(constants_end).next_multiple_of(ALIGNMENT as u64) - header.p_vaddr;
-            let (blocks, _) = bytes.get(first as usize..).unwrap_or_default().as_chunks::<ALIGNMENT>();
-            // The program may have protected some of its variables.
-            let pages = blocks.chunk_by(|_, next| !next.as_ptr().addr().is_multiple_of(PAGE));
-            pages
-                .filter(|page| memory::is_readable(page.as_ptr().addr()))
-                .flatten()
-                .any(|block| block.starts_with(BUILD_INFO))
-        })
-    })
 }

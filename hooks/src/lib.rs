@@ -3,6 +3,7 @@
 mod api;
 mod clocks;
 mod detour;
+mod filters;
 mod hooking;
 mod host;
 mod locks;

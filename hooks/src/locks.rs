@@ -2,11 +2,13 @@
 //! process reads. A fiber that takes one is bound, and glibc sees its real id for the length of the call.
 
 use libc::{c_int, clockid_t, pthread_cond_t, pthread_mutex_t, pthread_rwlock_t, timespec};
+use runtime::arch;
 use runtime::fiber::{Fiber, registry};
-use runtime::glibc;
+use runtime::glibc::{self, IdReader};
 use runtime::scheduler::placement::{self, Reasons};
 use runtime::sync::{AtomicBool, AtomicI32, Relaxed};
 use runtime::sys::Sysno;
+use runtime::thread::fallback;
 
 use crate::detour::detours;
 
@@ -16,36 +18,55 @@ static HAS_SHOWN_REAL_ID: AtomicBool = AtomicBool::new(false);
 #[inline(always)]
 fn on_mutex(mutex: Mutex, next: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: glibc is about to read it too.
-    on_lock(unsafe { glibc::mutex_needs_real_id(mutex) }, next)
+    on_lock(unsafe { glibc::id_reader_of_mutex(mutex) }, next)
 }
 
 #[inline(always)]
 fn on_rwlock(lock: RwLock, next: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: glibc is about to read it too.
-    on_lock(unsafe { glibc::rwlock_needs_real_id(lock) }, next)
+    on_lock(unsafe { glibc::id_reader_of_rwlock(lock) }, next)
 }
 
 #[inline(always)]
-fn on_lock(needs_real_id: bool, next: impl FnOnce() -> c_int) -> c_int {
-    if needs_real_id || HAS_SHOWN_REAL_ID.load(Relaxed) { with_id(needs_real_id, next) } else { next() }
+fn on_lock(reader: IdReader, next: impl FnOnce() -> c_int) -> c_int {
+    if reader != IdReader::OnlyGlibc || HAS_SHOWN_REAL_ID.load(Relaxed) {
+        with_id(reader, next)
+    } else {
+        next()
+    }
 }
 
 #[cold]
 #[inline(never)]
-fn with_id(needs_real_id: bool, next: impl FnOnce() -> c_int) -> c_int {
-    let Some(fiber) = Fiber::of_caller() else { return next() };
-    if needs_real_id && !fiber.reasons().contains(Reasons::PINNED) {
-        runtime::gate::inside(|fiber| placement::pin(fiber, Sysno::futex));
-    }
-    let Some(tid) = fiber.own_tid().filter(|_| registry::is_virtual(fiber.id())) else { return next() };
+fn with_id(reader: IdReader, next: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: this is the id in the calling thread's own descriptor.
-    let shown = unsafe { AtomicI32::from_ptr(glibc::id_word(fiber.thread_pointer()) as *mut i32) };
-    if needs_real_id {
-        HAS_SHOWN_REAL_ID.store(true, Relaxed);
-    }
+    let shown = unsafe { AtomicI32::from_ptr(glibc::id_word(arch::thread::thread_pointer()) as *mut i32) };
     // This call may be inside another, as the unwinder's is when a wait is cancelled.
     let outer = shown.load(Relaxed);
-    shown.store(if needs_real_id { tid } else { fiber.id() }, Relaxed);
+    if reader == IdReader::OnlyGlibc && registry::is_virtual(outer) {
+        return next();
+    }
+    let show = |thread: &Fiber| {
+        let id = thread.own_tid().filter(|_| reader != IdReader::OnlyGlibc).unwrap_or(thread.id());
+        HAS_SHOWN_REAL_ID.store(true, Relaxed);
+        shown.store(id, Relaxed);
+    };
+    // A signal handler's call could unbind the fiber again, were the id shown only afterwards.
+    let as_fiber = runtime::gate::inside(|fiber| {
+        match reader {
+            IdReader::Others => placement::pin(fiber, Sysno::futex),
+            IdReader::RobustList if registry::is_virtual(fiber.id()) => {
+                placement::bind(fiber, Reasons::ROBUST_LOCK)
+            }
+            _ => {}
+        }
+        if registry::is_virtual(fiber.id()) {
+            show(&fiber);
+        }
+    });
+    if let Some(thread) = registry::peek(outer).filter(|_| as_fiber.is_none() && fallback::is_complete()) {
+        show(thread);
+    }
     let result = next();
     shown.store(outer, Relaxed);
     result

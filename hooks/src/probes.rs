@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
 use libc::{c_int, c_void, pthread_attr_t, pthread_mutex_t, pthread_mutexattr_t, pthread_t};
-use runtime::glibc::{self, Fact};
+use runtime::glibc::{self, Fact, IdReader};
 use runtime::sys::memory;
 
 type Start = extern "C" fn(*mut c_void) -> *mut c_void;
@@ -50,20 +50,20 @@ const CHECKED: (Setter, c_int) = (libc::pthread_mutexattr_settype, libc::PTHREAD
 fn mutex_kinds_are_known() -> bool {
     let recursive: (Setter, _) = (libc::pthread_mutexattr_settype, libc::PTHREAD_MUTEX_RECURSIVE);
     let shared: (Setter, _) = (libc::pthread_mutexattr_setpshared, libc::PTHREAD_PROCESS_SHARED);
-    let kinds: [(&[(Setter, c_int)], bool); 8] = [
-        (&[], false),
-        (&[CHECKED], false),
-        (&[recursive], false),
-        (&[shared, CHECKED], true),
-        (&[shared, recursive], true),
-        (&[(libc::pthread_mutexattr_setrobust, libc::PTHREAD_MUTEX_ROBUST)], true),
-        (&[(libc::pthread_mutexattr_setprotocol, libc::PTHREAD_PRIO_INHERIT)], true),
-        (&[(libc::pthread_mutexattr_setprotocol, libc::PTHREAD_PRIO_PROTECT)], true),
+    let kinds: [(&[(Setter, c_int)], IdReader); 8] = [
+        (&[], IdReader::OnlyGlibc),
+        (&[CHECKED], IdReader::OnlyGlibc),
+        (&[recursive], IdReader::OnlyGlibc),
+        (&[shared, CHECKED], IdReader::Others),
+        (&[shared, recursive], IdReader::Others),
+        (&[(libc::pthread_mutexattr_setrobust, libc::PTHREAD_MUTEX_ROBUST)], IdReader::RobustList),
+        (&[(libc::pthread_mutexattr_setprotocol, libc::PTHREAD_PRIO_INHERIT)], IdReader::Others),
+        (&[(libc::pthread_mutexattr_setprotocol, libc::PTHREAD_PRIO_PROTECT)], IdReader::Others),
     ];
     kinds.into_iter().all(|(settings, expected)| {
         // SAFETY: the mutex is a local.
         mutex_with(settings)
-            .is_none_or(|mutex| unsafe { glibc::mutex_needs_real_id(&raw const mutex) } == expected)
+            .is_none_or(|mutex| unsafe { glibc::id_reader_of_mutex(&raw const mutex) } == expected)
     })
 }
 
@@ -75,7 +75,8 @@ fn shared_rwlocks_are_known() -> bool {
             libc::pthread_rwlockattr_init(attributes.as_mut_ptr());
             libc::pthread_rwlockattr_setpshared(attributes.as_mut_ptr(), sharing);
             libc::pthread_rwlock_init(&raw mut lock, attributes.as_ptr());
-            glibc::rwlock_needs_real_id(&raw const lock) == (sharing == libc::PTHREAD_PROCESS_SHARED)
+            (glibc::id_reader_of_rwlock(&raw const lock) == IdReader::Others)
+                == (sharing == libc::PTHREAD_PROCESS_SHARED)
         }
     })
 }

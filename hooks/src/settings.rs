@@ -16,6 +16,7 @@ pub struct Settings {
     pub io: io::workers::Settings,
     pub stack_size: Option<usize>,
     pub log: Level,
+    pub audits: bool,
 }
 
 #[derive(Debug)]
@@ -61,6 +62,8 @@ impl Settings {
                 backend: get(&variable, c"EASTIO_POLLER", backend)?.unwrap_or_default(),
             },
             stack_size: get(&variable, c"EASTIO_STACK_SIZE", stack_size)?,
+            audits: get(&variable, c"EASTIO_AUDIT", |text| switch(text).ok_or_else(|| "on or off".into()))?
+                .unwrap_or_default(),
         })
     }
 }

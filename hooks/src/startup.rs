@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use once_cell::race::OnceBox;
 use runtime::gate::{self, Detour, Host};
+use runtime::log;
 use runtime::sys::log;
 use runtime::thread::Observer;
-use runtime::{glibc, log};
 
 use crate::settings::Settings;
-use crate::{api, clocks, hooking, host, locks, probes};
+use crate::{api, clocks, filters, hooking, host, locks, probes, threads};
 
 unsafe extern "C" {
     fn secure_getenv(name: *const libc::c_char) -> *const libc::c_char;
@@ -28,7 +28,8 @@ static AT_LOAD: extern "C" fn() = {
         settings();
         // The first reading finds the vDSO with `dlsym`, which would later wipe out a message of `dlerror`.
         runtime::sys::clock::Clock::Monotonic.now();
-        crate::threads::resolve();
+        threads::resolve();
+        filters::resolve();
     }
     at_load
 };
@@ -56,11 +57,17 @@ fn read_settings() -> Option<Settings> {
     Some(settings)
 }
 
+static HAS_TRIED: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub fn has_tried() -> bool {
+    HAS_TRIED.load(SeqCst)
+}
+
 /// Opens the gate, unless that has been tried.
 #[inline]
 pub fn switch_on() {
-    static HAS_TRIED: AtomicBool = AtomicBool::new(false);
-    if !HAS_TRIED.load(SeqCst) && !HAS_TRIED.swap(true, SeqCst) {
+    if !has_tried() && !HAS_TRIED.swap(true, SeqCst) {
         // SAFETY: the calling thread's own errno.
         let errno = unsafe { &mut *libc::__errno_location() };
         let saved = *errno;
@@ -75,26 +82,35 @@ pub fn switch_on() {
 
 #[cold]
 fn open_gate(settings: &Settings) -> Result<(), String> {
-    if host::has_sanitizer() {
-        return Err("the program holds a sanitizer".into());
-    } else if host::has_go_runtime() {
-        return Err("the program holds a Go runtime".into());
+    if let Some(obstruction) = filters::obstruction() {
+        return Err(obstruction.to_string());
     }
-    let objects = host::glibc_objects();
-    if objects.is_empty() {
+    let objects = host::Objects::loaded();
+    if objects.has_sanitizer() {
+        return Err("the program holds a sanitizer".into());
+    } else if objects.glibc.is_empty() {
         return Err("glibc is not the C library".into());
     }
     let detours: Vec<_> = locks::detours()
+        .chain(threads::detours())
         .chain(clocks::detours().map(|detour| Detour { only_reroutes: true, ..detour }))
         .collect();
-    static OBSERVER: Observer = Observer { renamed: hooking::renamed, thread_ended: api::stop_if_alone };
-    // SAFETY: only reads the auxiliary vector.
-    let auxiliary = |key| unsafe { libc::getauxval(key) } as usize;
-    let host = Host { objects: &objects, detours: &detours, auxiliary, observer: &OBSERVER };
-    if let [Ok(offset), Ok(size)] = glibc::RSEQ_AREA.map(|name| host.address_of(name)) {
-        // SAFETY: these are the types of the two constants.
-        unsafe { runtime::fiber::rseq::configure(*(offset as *const isize), *(size as *const u32)) };
-    }
+    static OBSERVER: Observer = Observer {
+        renamed: hooking::renamed,
+        thread_ended: api::stop_if_alone,
+        needs_fibers: api::is_used_by_fibers,
+        unhook_all: hooking::unhook_all,
+    };
+    let host = Host {
+        glibc: &objects.glibc,
+        others: &objects.others,
+        own_code: objects.own_code.clone(),
+        audits: settings.audits,
+        detours: &detours,
+        // SAFETY: only reads the auxiliary vector.
+        auxiliary: |key| unsafe { libc::getauxval(key) } as usize,
+        observer: &OBSERVER,
+    };
     // Another library's wrapper should not see a thread that the program did not ask for.
     let create = host.address_of("pthread_create").map_err(|fact| gate::Refusal::from(fact).to_string())?;
     // SAFETY: this is its type.

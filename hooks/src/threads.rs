@@ -8,6 +8,7 @@ use runtime::arch::PAGE;
 use runtime::fiber::Fiber;
 use runtime::thread::{Creation, Destination};
 
+use crate::detour::detours;
 use crate::startup::switch_on;
 use crate::{hooking, host};
 
@@ -49,7 +50,7 @@ pub unsafe fn create_placed(
     let (real, start_routine) = (real!(pthread_create), start as usize);
     // SAFETY: by the caller's promise.
     let create = || unsafe { real(thread, attributes, start_routine, argument) };
-    let is_unhooked = hooking::has_go();
+    let is_unhooked = hooking::is_all_unhooked();
     Creation { guard_size: PAGE, start_routine, is_unhooked, destination, ..Creation::default() }
         .during(create)
 }
@@ -80,10 +81,26 @@ hook! {
     }
 }
 
+// Reached by every caller, such as one that found the function through `dlsym`, and by glibc itself.
+detours! {
+    fn pthread_create(thread: *mut pthread_t, attributes: *const pthread_attr_t, start: usize, argument: *mut c_void) |next| {
+        if Fiber::of_caller().is_some_and(|parent| !parent.is_creating()) { announce_late(attributes, start, next) } else { next() }
+    };
+}
+
+#[cold]
+fn announce_late(attributes: *const pthread_attr_t, start: usize, create: impl FnOnce() -> c_int) -> c_int {
+    if host::is_in_glibc(start) {
+        return create();
+    }
+    // `thrd_create` passes a mark in place of attributes.
+    announce(if attributes as isize == -1 { null() } else { attributes }, start, create)
+}
+
 /// A look-up takes the loader's lock, which could deadlock once there are threads.
 pub fn resolve() {
     let _ = (real!(pthread_create), real!(thrd_create));
-    if host::glibc_objects().iter().any(|object| object.symbol("_dl_allocate_tls").is_some()) {
+    if host::glibc_symbol("_dl_allocate_tls").is_some() {
         let _ = real!(_dl_allocate_tls);
     }
 }

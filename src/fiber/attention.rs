@@ -26,6 +26,10 @@ bitflags! {
         const DIVERGE = 1 << 6;
         const UNHOOK = 1 << 7;
         const REHOOK = 1 << 8;
+        /// A reason for being bound may have ended.
+        const RECONSIDER = 1 << 9;
+        /// It must become a plain kernel thread, which it can only at the gate.
+        const LEAVE = 1 << 10;
     }
 }
 

@@ -90,6 +90,10 @@ impl Current {
         unsafe { arch::thread::set_current(self.thread_pointer(), &self.gate, !borrowers.is_empty()) }
     }
 
+    pub(crate) fn robust_list(self) -> usize {
+        self.identity.robust_list.load(Relaxed)
+    }
+
     /// The kernel is told once the fiber is bound, which it is before it takes a robust lock.
     #[inline]
     pub(crate) fn set_robust_list(self, address: usize) {
@@ -100,7 +104,7 @@ impl Current {
     pub fn give_identity_to_carrier(self) {
         // With a name that fits, this cannot fail.
         let _ = self.name().with(rustix::thread::set_name);
-        register_robust_list(self.identity.robust_list.load(Relaxed));
+        register_robust_list(self.robust_list());
     }
 
     pub fn take_identity_from_carrier(self) {

@@ -8,7 +8,7 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 
 use super::{Current, Fiber};
 use crate::arch::state::ThreadState;
-use crate::arch::{self, CACHE_LINE};
+use crate::arch::{self, CACHE_LINE, float};
 use crate::sync::{AtomicPtr, AtomicUsize, Relaxed};
 
 /// What the carrier must do for a fiber once it has left the fiber's stack.
@@ -147,9 +147,14 @@ impl Current {
     ///
     /// # Safety
     /// A carrier has resumed the fiber, as it has any that is not bound, and this is not the signal trampoline.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn suspend(self, why: Suspend) {
         // SAFETY: the yielder lives at the top of the stack for as long as the fiber does.
-        unsafe { (*self.switch.yielder.load(Relaxed)).suspend(why) }
+        let switch = move || unsafe { (*self.switch.yielder.load(Relaxed)).suspend(why) };
+        if float::has_other_live_registers(self.gate.traits()) {
+            float::keeping_other_registers(switch);
+        } else {
+            switch();
+        }
     }
 }

@@ -1,77 +1,35 @@
-//! The gate: every `syscall` instruction of glibc's that matters is redirected to `dispatch`.
+//! The gate: every `syscall` instruction of the loaded objects that matters is redirected to `dispatch`.
 
+mod after_fallback;
 mod dispatch;
 mod dry_run;
+mod loader;
 mod object;
 mod patch;
+mod refusal;
 mod survey;
+mod unwind;
 
-use core::fmt::{self, Display, Formatter};
+use alloc::vec::Vec;
+use core::ops::Range;
 use core::sync::atomic::compiler_fence;
 
 use rustix::process::{Resource, getrlimit};
 
 pub use object::Object;
+use refusal::Place;
+pub use refusal::Refusal;
 pub use survey::Survey;
 
-use crate::arch::{self, controls};
-use crate::fiber::{Attention, Current, Fiber, registry, stacks};
-use crate::glibc::Fact;
-use crate::scheduler::placement;
+use crate::arch::site::{Landmarks, Maker, Traits};
+use crate::arch::{self, PAGE, controls};
+use crate::fiber::{Attention, Current, Fiber, registry, rseq, stacks};
+use crate::glibc::{self, Fact};
+use crate::scheduler::{net, placement};
 use crate::sync::{AtomicUsize, SeqCst};
 use crate::sys::signals::{self, ALL};
-use crate::sys::{self, Errno, Sysno, clock, syscall};
+use crate::sys::{self, Errno, Sysno, clock, memory, syscall};
 use crate::{signal, thread};
-
-/// Why the gate stays closed.
-#[derive(Debug)]
-pub enum Refusal {
-    Processor,
-    ShadowStack,
-    OtherThreads,
-    NoUnwindTable(alloc::string::String),
-    NoRoom(alloc::string::String, usize),
-    Modified(alloc::string::String, usize),
-    OutOfReach,
-    UnknownGlibc(Fact),
-    Forbidden(Errno),
-    Resources(Errno),
-}
-
-impl Display for Refusal {
-    fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
-        match self {
-            Self::Processor => {
-                write!(formatter, "the processor or the kernel lacks {}", arch::NEEDED_FEATURES)
-            }
-            Self::ShadowStack => write!(formatter, "shadow stacks are on"),
-            Self::OtherThreads => write!(formatter, "other threads are already running"),
-            Self::NoUnwindTable(object) => write!(formatter, "{object} has no readable unwind table"),
-            Self::NoRoom(object, offset) => {
-                write!(formatter, "no room for a patch at {object}+{offset:#x}")
-            }
-            Self::Modified(object, offset) => {
-                write!(formatter, "a breakpoint or another patch is at {object}+{offset:#x}")
-            }
-            Self::OutOfReach => {
-                write!(formatter, "glibc's system calls are too many, or too far from the library")
-            }
-            Self::UnknownGlibc(fact) => write!(formatter, "this glibc differs from the known ones in {fact}"),
-            Self::Forbidden(error) => {
-                write!(formatter, "the system forbids changing code: {}", sys::describe(*error))
-            }
-            Self::Resources(error) => {
-                write!(formatter, "cannot set up the main thread: {}", sys::describe(*error))
-            }
-        }
-    }
-}
-
-impl From<Fact> for Refusal {
-    fn from(fact: Fact) -> Self {
-        Self::UnknownGlibc(fact)
-    }
-}
 
 /// A function of glibc's whose callers are to reach `hook`.
 pub struct Detour {
@@ -86,7 +44,12 @@ pub struct Detour {
 /// What only libc can tell about the process.
 pub struct Host<'a> {
     /// Those of `glibc::FILES` that are loaded, in that order.
-    pub objects: &'a [Object<'a>],
+    pub glibc: &'a [Object<'a>],
+    /// All others but the vDSO and the library itself.
+    pub others: &'a [Object<'a>],
+    pub own_code: Range<usize>,
+    /// Each call that has a row in the table, and that no patch catches, is to be reported.
+    pub audits: bool,
     pub detours: &'a [Detour],
     /// `getauxval`.
     pub auxiliary: fn(libc::c_ulong) -> usize,
@@ -94,12 +57,72 @@ pub struct Host<'a> {
 }
 
 impl Host<'_> {
+    fn symbol(&self, name: &'static str) -> Result<Range<usize>, Fact> {
+        self.glibc.iter().find_map(|object| object.symbol(name)).ok_or(Fact::Exports(name))
+    }
+
     pub fn address_of(&self, name: &'static str) -> Result<usize, Fact> {
-        self.objects.iter().find_map(|object| Some(object.symbol(name)?.start)).ok_or(Fact::Exports(name))
+        Ok(self.symbol(name)?.start)
+    }
+
+    fn plan_glibc(&self, gap: &mut Option<Refusal>) -> Result<Vec<patch::Plan>, Refusal> {
+        let raw_call = self.address_of(glibc::RAW_CALL)?;
+        let landmarks = Landmarks { raw_call, fatal_error: self.address_of(glibc::FATAL_ERROR).ok() };
+        // An older glibc lacks some of them.
+        let detours: Vec<_> =
+            self.detours.iter().filter_map(|detour| Some((detour, self.symbol(detour.name).ok()?))).collect();
+        let mut plans = Vec::new();
+        for object in self.glibc {
+            let traits =
+                if object.symbol(glibc::LOADER_SYMBOL).is_some() { Traits::LOADER } else { Traits::empty() };
+            let found = patch::plan_object(
+                &Survey::of(object, Maker::Glibc(landmarks, traits)),
+                &detours,
+                &mut plans,
+            )?;
+            *gap = gap.take().or(found);
+        }
+        let has = |traits| plans.iter().flat_map(patch::Plan::sites).any(|site| site.traits.contains(traits));
+        match [(Traits::RAW, glibc::RAW_CALL), (Traits::LOADER, glibc::LOADER_SYMBOL)]
+            .into_iter()
+            .find(|(traits, _)| !has(*traits))
+        {
+            Some((_, name)) => Err(Fact::Exports(name).into()),
+            None => Ok(plans),
+        }
+    }
+
+    fn plan_others(&self, gap: &mut Option<Refusal>) -> Vec<patch::Plan> {
+        let mut plans = Vec::new();
+        for object in self.others {
+            let found = patch::plan_object(&Survey::of(object, Maker::Other), &[], &mut plans);
+            *gap = gap.take().or(found.unwrap_or_else(Some));
+        }
+        plans
+    }
+
+    /// Tells the program that it has no restartable sequences. It may have its own copy of the constant.
+    fn withdraw_rseq(&self) {
+        let [Ok(offset), Ok(size)] = glibc::RSEQ_AREA.map(|name| self.address_of(name)) else { return };
+        // SAFETY: these are the types of the two constants.
+        unsafe { rseq::configure(*(offset as *const isize), *(size as *const u32)) };
+        for object in self.glibc.iter().chain(self.others) {
+            let Some(size) = object.symbol(glibc::RSEQ_AREA[1]).map(|symbol| symbol.start) else { continue };
+            let page = size & !(PAGE - 1);
+            // The loader protects only whole pages.
+            let is_protected = object.constants().contains(&size) && page + PAGE <= object.constants().end;
+            // SAFETY: the page gets its rights back, and the caller is the only thread.
+            let protect = |rights| !is_protected || unsafe { memory::protect(page, PAGE, rights) }.is_ok();
+            if protect(libc::PROT_READ | libc::PROT_WRITE) {
+                // SAFETY: it is writable now.
+                unsafe { (size as *mut u32).write(0) };
+                protect(libc::PROT_READ);
+            }
+        }
     }
 }
 
-/// Redirects glibc's system calls, and makes the caller the first fiber. Changes nothing if it refuses.
+/// Redirects the process's system calls, and makes the caller the first fiber. Changes nothing if it refuses.
 ///
 /// First `create_thread` must call glibc's `pthread_create`, which will fail, and then `check` may refuse.
 pub fn open(
@@ -107,6 +130,9 @@ pub fn open(
     create_thread: impl FnOnce(),
     check: impl FnOnce() -> Result<(), Fact>,
 ) -> Result<(), Refusal> {
+    if host.others.iter().any(Object::holds_go) {
+        return Err(Refusal::Go);
+    }
     if controls::are_ticks_forbidden() {
         clock::stop_reading_ticks();
     }
@@ -121,30 +147,45 @@ pub fn open(
     } else if !sys::has_one_thread() {
         return Err(Refusal::OtherThreads);
     }
-    let plan = patch::Plan::new(host, arch::gate::entry())?;
-    let mut mask = signals::set_mask(ALL);
-    let opened = plan.apply(|| {
-        let tried = dry_run::run(create_thread);
-        // glibc unblocks its own signals at its first thread, and does not do so again.
-        mask &= signals::set_mask(ALL);
-        tried.and_then(|()| check())?;
-        adopt_main(mask, host).map_err(Refusal::Resources)
-    });
-    if opened.is_ok() {
-        clock::calibrate();
-        // Gives the kernel thread its mask, on the way out.
-        inside(|main| main.demand(Attention::RECORDED));
-    } else {
-        signals::set_mask(mask);
+    let mut gap = host.audits.then_some(Refusal::Audit);
+    let (mut glibc, mut others) = (host.plan_glibc(&mut gap)?, host.plan_others(&mut gap));
+    if let Some(gap) = gap.take_if(|_| !net::is_available()) {
+        return Err(gap);
     }
-    opened
+    let mut mask = signals::set_mask(ALL);
+    // SAFETY: the caller is the only thread.
+    let toggle = |plans: &mut [patch::Plan]| plans.iter_mut().for_each(|plan| unsafe { plan.toggle() });
+    toggle(&mut glibc);
+    let tried = dry_run::run(create_thread);
+    // glibc unblocks its own signals at its first thread, and does not do so again.
+    mask &= signals::set_mask(ALL);
+    let adopted = tried.and_then(|()| check()).map_err(Refusal::from);
+    if let Err(refusal) = adopted.and_then(|()| adopt_main(mask, host).map_err(Refusal::Resources)) {
+        toggle(&mut glibc);
+        signals::set_mask(mask);
+        return Err(refusal);
+    }
+    // Their traps need the trampoline, which is now in place.
+    toggle(&mut others);
+    glibc.into_iter().chain(others).for_each(patch::Plan::commit);
+    host.withdraw_rseq();
+    net::configure(host.own_code.clone());
+    dispatch::set_audit(host.audits);
+    if let Some(gap) = gap {
+        // It was available a moment ago.
+        let _ = loader::raise_net(gap);
+    }
+    clock::calibrate();
+    // Gives the kernel thread its mask, on the way out.
+    inside(|main| main.demand(Attention::RECORDED));
+    Ok(())
 }
 
 /// Makes the calling kernel thread a bound fiber.
 fn adopt_main(mask: signals::SignalSet, host: &Host) -> sys::Result<()> {
     const USUAL_STACK_LIMIT: u64 = 8 << 20;
     controls::detect_tiles();
-    stacks::set_locked(sys::memory::is_future_locked());
+    stacks::set_locked(memory::is_future_locked());
     let main = registry::create(|_| ()).ok_or(Errno::NOMEM)?;
     // SAFETY: the caller becomes this fiber here.
     let main = unsafe { Current::new(main) };
@@ -182,6 +223,7 @@ pub fn inside<R>(work: impl FnOnce(Current) -> R) -> Option<R> {
     let was_inside = fiber.is_in_runtime();
     if !was_inside {
         fiber.note_entry(None);
+        fiber.header().set_traits(Traits::empty());
     }
     fiber.set_in_runtime(true);
     compiler_fence(SeqCst);

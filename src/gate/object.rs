@@ -5,9 +5,11 @@ use alloc::string::{String, ToString};
 use core::ffi::CStr;
 use core::ops::Range;
 
-use libc::{Elf64_Phdr, Elf64_Sym, PT_DYNAMIC};
+use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym, PF_W, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD};
 
+use crate::arch::PAGE;
 use crate::fiber::Printable;
+use crate::sys::memory;
 
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
@@ -30,8 +32,64 @@ impl<'a> Object<'a> {
         Self { path, base, headers }
     }
 
+    /// The object whose file is mapped from its start at `start`, if its headers are in the first page.
+    ///
+    /// # Safety
+    /// The loader has mapped it whole, and it stays so.
+    pub(super) unsafe fn at(start: usize) -> Option<Self> {
+        // SAFETY: by the caller's promise, and both reads stay in the first page.
+        unsafe {
+            let elf = &*(start as *const Elf64_Ehdr);
+            let (offset, count) = (elf.e_phoff as usize, usize::from(elf.e_phnum));
+            let fits = offset.is_multiple_of(align_of::<Elf64_Phdr>())
+                && offset.saturating_add(count * size_of::<Elf64_Phdr>()) <= PAGE;
+            let headers =
+                fits.then(|| core::slice::from_raw_parts((start + offset) as *const Elf64_Phdr, count))?;
+            let first = headers.iter().find(|header| header.p_type == PT_LOAD)?;
+            Some(Self::new(
+                c"a new library",
+                start.wrapping_sub(first.p_vaddr as usize & !(PAGE - 1)),
+                headers,
+            ))
+        }
+    }
+
     pub(super) fn name(&self) -> String {
-        Printable(self.path.to_bytes()).to_string()
+        Printable(if self.path.is_empty() { b"the program" } else { self.path.to_bytes() }).to_string()
+    }
+
+    /// The loaded segment that holds `address`.
+    pub fn segment_holding(&self, address: usize) -> Option<Range<usize>> {
+        let loaded = self.headers.iter().filter(|header| header.p_type == PT_LOAD);
+        loaded.map(|header| self.addresses(header)).find(|segment| segment.contains(&address))
+    }
+
+    fn addresses(&self, header: &Elf64_Phdr) -> Range<usize> {
+        let start = self.base.wrapping_add(header.p_vaddr as usize);
+        start..start + header.p_memsz as usize
+    }
+
+    /// What the loader makes read-only once it has relocated it.
+    pub(super) fn constants(&self) -> Range<usize> {
+        self.segments(PT_GNU_RELRO).next().map_or(0..0, |(header, _)| self.addresses(header))
+    }
+
+    /// Go's runtime makes its system calls on small stacks, and relies on the kernel thread that it is on.
+    /// Its linker always puts a header among the variables, however the file was built or stripped.
+    pub(super) fn holds_go(&self) -> bool {
+        const BUILD_INFO: &[u8] = b"\xff Go buildinf:\x08";
+        const ALIGNMENT: usize = 16;
+        self.segments(PT_LOAD).filter(|(header, _)| header.p_flags & PF_W != 0).any(|(_, bytes)| {
+            let start = bytes.as_ptr().addr();
+            let first = start.max(self.constants().end).next_multiple_of(ALIGNMENT) - start;
+            let (blocks, _) = bytes.get(first..).unwrap_or_default().as_chunks::<ALIGNMENT>();
+            // The program may have protected some of its variables.
+            let pages = blocks.chunk_by(|_, next| !next.as_ptr().addr().is_multiple_of(PAGE));
+            pages
+                .filter(|page| memory::is_readable(page.as_ptr().addr()))
+                .flatten()
+                .any(|block| block.starts_with(BUILD_INFO))
+        })
     }
 
     /// The segments of one type, each with its bytes that came from the file.

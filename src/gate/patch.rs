@@ -1,119 +1,128 @@
-//! Plans every patch, and only then writes them.
+//! Plans the patches of one executable segment, and only then writes them.
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
-
-use super::survey::Survey;
-use super::{Detour, Host, Refusal};
-use crate::arch::site::{self, Jump, Landmarks, STUB_SIZE, Site};
-use crate::glibc::{self, Fact};
+use super::survey::{Code, Survey};
+use super::{Detour, Refusal};
+use crate::arch::site::{self, Findings, Patch, Patched, REACH, STUB_SIZE, Site};
+use crate::arch::{PAGE, gate};
 use crate::log;
 use crate::sync::Relaxed;
+use crate::sys::code::{self, Unlocked};
 use crate::sys::memory;
 
-#[derive(Default)]
-pub struct Plan {
-    /// In order of address. Theirs are the first stubs.
-    sites: Vec<Site>,
-    stubs: Vec<u8>,
-    /// Each with its address.
-    jumps: Vec<(usize, Jump)>,
-    code_pages: Vec<Range<usize>>,
+/// A mapping for stubs, which goes unless it is kept.
+struct Stubs(Range<usize>);
+
+impl Drop for Stubs {
+    fn drop(&mut self) {
+        // SAFETY: no patch leads here any more.
+        let _ = unsafe { memory::unmap(self.0.start, self.0.len()) };
+    }
 }
 
-fn protect(pages: &Range<usize>, protection: i32) -> Result<(), Refusal> {
-    // SAFETY: code stays executable throughout, and the stubs are not yet in use.
-    unsafe { memory::protect(pages.start, pages.len(), protection) }.map_err(Refusal::Forbidden)
+/// The segment is writable for as long as this lasts.
+pub struct Plan {
+    code: Range<usize>,
+    unlocked: Unlocked,
+    stubs: Stubs,
+    /// In order of address. Theirs are the first stubs.
+    sites: Vec<Site>,
+    /// Each with the index of its site.
+    patches: Vec<(usize, Patch)>,
+    detours: Vec<Patch>,
+}
+
+/// The plans for an object, and why some of its calls would still go unseen.
+pub fn plan_object(
+    survey: &Survey,
+    detours: &[(&Detour, Range<usize>)],
+    plans: &mut Vec<Plan>,
+) -> Result<Option<Refusal>, Refusal> {
+    let mut gap = None;
+    for code in survey.code() {
+        let Findings { sites, uncaught } = survey.findings(&code)?;
+        gap = gap.or(uncaught.map(|address| Refusal::NoRoom(survey.place(address))));
+        let detours: Vec<_> =
+            detours.iter().filter(|(_, function)| code.addresses().contains(&function.start)).collect();
+        if !sites.is_empty() || !detours.is_empty() {
+            plans.push(Plan::new(survey, &code, sites, &detours)?);
+        }
+    }
+    Ok(gap)
 }
 
 impl Plan {
-    pub fn new(host: &Host, gate: usize) -> Result<Self, Refusal> {
-        let landmarks = Landmarks {
-            raw_call: host.address_of(glibc::RAW_CALL)?,
-            fatal_error: host.address_of(glibc::FATAL_ERROR).ok(),
-        };
-        let surveys: Vec<_> = host.objects.iter().map(Survey::of).collect();
-        let mut plan = Self::default();
-        for survey in &surveys {
-            plan.sites.extend(survey.sites(landmarks)?);
-            plan.code_pages.extend(survey.code_pages());
+    fn new(
+        survey: &Survey,
+        code: &Code,
+        sites: Vec<Site>,
+        detours: &[&(&Detour, Range<usize>)],
+    ) -> Result<Self, Refusal> {
+        let length = ((sites.len() + detours.len() + 1) * STUB_SIZE).next_multiple_of(PAGE);
+        let stubs = Stubs(code::map_near(&code.addresses(), length).map_err(|_| Refusal::OutOfReach)?);
+        // SAFETY: the mapping is new, and ours.
+        let (slots, _) =
+            unsafe { core::slice::from_raw_parts_mut(stubs.0.start as *mut u8, length) }.as_chunks_mut();
+        let mut free = stubs.0.clone().step_by(STUB_SIZE).zip(slots);
+        let mut gate = gate::entry();
+        if gate.abs_diff(stubs.0.start) > REACH {
+            let (at, slot) = free.next_back().ok_or(Refusal::OutOfReach)?;
+            (*slot, gate) = (site::thunk(gate), at);
         }
-        if !plan.sites.iter().any(|site| site.traits.contains(site::Traits::RAW)) {
-            return Err(Fact::Exports(glibc::RAW_CALL).into());
+        let mut patches = Vec::with_capacity(sites.len());
+        for ((index, site), (at, slot)) in sites.iter().enumerate().zip(&mut free) {
+            *slot = site.stub(code.bytes(&site.moved), at, gate).ok_or(Refusal::OutOfReach)?;
+            patches
+                .extend(site.patches(at).ok_or(Refusal::OutOfReach)?.into_iter().map(|patch| (index, patch)));
         }
-        plan.sites.sort_unstable_by_key(|site| site.address);
-        for site in &plan.sites {
-            let at = plan.next_stub()?;
-            // SAFETY: the site is in a loaded object's code.
-            let original =
-                unsafe { core::slice::from_raw_parts(site.moved.start as *const u8, site.moved.len()) };
-            plan.stubs.extend(site.stub(original, at, gate).ok_or(Refusal::OutOfReach)?);
-            plan.jumps.push((site.moved.start, site::jump(site.moved.start, at).ok_or(Refusal::OutOfReach)?));
-        }
-        host.detours.iter().try_for_each(|detour| plan.add_detour(detour, &surveys))?;
-        Ok(plan)
-    }
-
-    fn next_stub(&self) -> Result<usize, Refusal> {
-        let area = site::stub_area();
-        Some(area.start + self.stubs.len()).filter(|at| at + STUB_SIZE <= area.end).ok_or(Refusal::OutOfReach)
-    }
-
-    fn add_detour(&mut self, detour: &Detour, surveys: &[Survey]) -> Result<(), Refusal> {
-        let found = surveys.iter().find_map(|survey| Some((survey, survey.object.symbol(detour.name)?)));
-        // An older glibc lacks some of them.
-        let Some((survey, function)) = found else { return Ok(()) };
-        let at = self.next_stub()?;
-        let entry = survey.entry(function, at)?;
-        let overlaps = |site: &Site| site.moved.start < entry.moved.end && entry.moved.start < site.moved.end;
-        if self.sites.iter().any(overlaps) {
-            return if detour.only_reroutes { Ok(()) } else { Err(survey.no_room(entry.moved.start)) };
-        }
-        self.stubs.extend(entry.stub);
-        let jump = site::jump(entry.moved.start, detour.hook).ok_or(Refusal::OutOfReach)?;
-        self.jumps.push((entry.moved.start, jump));
-        detour.original.store(at, Relaxed);
-        Ok(())
-    }
-
-    /// Writes the jumps and keeps the bytes that were there, so that a second call undoes the first.
-    ///
-    /// # Safety
-    /// The code is writable, and no other thread can be running it.
-    unsafe fn swap_jumps(&mut self) {
-        for (address, jump) in &mut self.jumps {
-            // SAFETY: by the caller's promise.
-            *jump = unsafe { (*address as *mut Jump).replace(*jump) };
-        }
-    }
-
-    /// Writes the patches, if the system allows it, and takes them out again unless `commit` then
-    /// succeeds. The caller is the only thread, and has every signal blocked.
-    pub fn apply(mut self, commit: impl FnOnce() -> Result<(), Refusal>) -> Result<(), Refusal> {
-        let area = site::stub_area();
-        // SAFETY: the area is ours, still writable, and has room for the stubs.
-        unsafe { (area.start as *mut u8).copy_from(self.stubs.as_ptr(), self.stubs.len()) };
-        protect(&area, PROT_READ | PROT_EXEC)?;
-        // Where a policy forbids changing code, this fails before anything has changed.
-        let mut result =
-            self.code_pages.iter().try_for_each(|pages| protect(pages, PROT_READ | PROT_WRITE | PROT_EXEC));
-        if result.is_ok() {
-            // SAFETY: the pages are writable, and the caller is the only thread.
-            unsafe {
-                self.swap_jumps();
-                result = commit().inspect_err(|_| self.swap_jumps());
+        let mut jumps = Vec::new();
+        for ((detour, function), (at, slot)) in detours.iter().zip(free) {
+            let entry = survey.entry(code, function.clone(), at)?;
+            let overlaps =
+                |site: &Site| site.moved.start < entry.moved.end && entry.moved.start < site.moved.end;
+            if !sites.iter().any(overlaps) {
+                *slot = entry.stub;
+                jumps.push(site::jump(entry.moved.start, detour.hook).ok_or(Refusal::OutOfReach)?);
+                detour.original.store(at, Relaxed);
+            } else if !detour.only_reroutes {
+                return Err(Refusal::NoRoom(survey.place(function.start)));
             }
         }
-        for pages in &self.code_pages {
-            // It takes a right away, and fails only where the call above was refused too.
-            let _ = protect(pages, PROT_READ | PROT_EXEC);
+        // SAFETY: the stubs are written, and the segment is a loaded object's.
+        let unlocked = unsafe {
+            memory::protect(stubs.0.start, length, libc::PROT_READ | libc::PROT_EXEC)
+                .and_then(|()| Unlocked::new(&code.addresses()))
+        };
+        let unlocked = unlocked.map_err(Refusal::Forbidden)?;
+        Ok(Self { code: code.addresses(), unlocked, stubs, sites, patches, detours: jumps })
+    }
+
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    /// Writes the patches. A second call takes them out again.
+    ///
+    /// # Safety
+    /// No other thread can be running the code.
+    pub unsafe fn toggle(&mut self) {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            self.unlocked.swap(self.patches.iter_mut().map(|(_, patch)| patch).chain(&mut self.detours))
         }
-        if result.is_ok() {
-            log!(Debug, "patched {} system calls", self.sites.len());
-            site::publish(self.sites);
-        }
-        result
+    }
+
+    /// Keeps the patches, which have been written.
+    pub fn commit(self) {
+        let Self { code, stubs, sites, patches, .. } = self;
+        log!(Debug, "patched {} system calls at {:#x}", sites.len(), code.start);
+        site::publish(Patched {
+            code,
+            stubs: core::mem::ManuallyDrop::new(stubs).0.clone(),
+            sites,
+            originals: patches,
+        });
     }
 }

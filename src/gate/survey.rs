@@ -3,16 +3,19 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
-use libc::{PF_X, PT_GNU_EH_FRAME, PT_LOAD};
+use libc::{PF_R, PF_X, PT_LOAD};
 use rustix::fs::{Mode, OFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 
+use super::unwind::UnwindTable;
 use super::{Object, Refusal};
 use crate::arch::PAGE;
-use crate::arch::site::{self, BREAKPOINT, Entry, Landmarks, NoRoom, SYSCALL, Site};
+use crate::arch::site::{self, BREAKPOINT, Entry, Extent, Findings, Maker, SYSCALL};
 use crate::sys::memory;
 use crate::syscalls::table;
+
+/// How far past its unwind data a function may run on, or have padding.
+const OVERRUN: usize = 128;
 
 /// The object's file, mapped.
 struct File(&'static [u8]);
@@ -44,119 +47,108 @@ impl Drop for File {
 }
 
 /// An executable segment.
-struct Code<'a> {
+pub struct Code<'a> {
     loaded: &'a [u8],
-    /// From the file if it can be had, since a breakpoint may hide a `syscall` in memory.
+    /// glibc's is from the file if that can be had, since a breakpoint may hide a `syscall` in memory.
     original: &'a [u8],
+    is_readable: bool,
 }
 
 impl Code<'_> {
-    fn address(&self) -> usize {
-        self.loaded.as_ptr() as usize
+    pub fn addresses(&self) -> Range<usize> {
+        let Range { start, end } = self.loaded.as_ptr_range();
+        start as usize..end as usize
+    }
+
+    pub(super) fn bytes(&self, addresses: &Range<usize>) -> &[u8] {
+        &self.original[addresses.start - self.addresses().start..][..addresses.len()]
     }
 
     fn is_intact(&self, addresses: &Range<usize>) -> bool {
-        let offsets = addresses.start - self.address()..addresses.end - self.address();
-        self.loaded[offsets.start] != BREAKPOINT && self.loaded[offsets.clone()] == self.original[offsets]
+        let loaded = &self.loaded[addresses.start - self.addresses().start..][..addresses.len()];
+        loaded[0] != BREAKPOINT && loaded == self.bytes(addresses)
     }
 }
 
 pub struct Survey<'a> {
     pub object: &'a Object<'a>,
+    maker: Maker,
     file: Option<File>,
 }
 
 impl<'a> Survey<'a> {
-    pub fn of(object: &'a Object) -> Self {
-        Self { object, file: File::of(object) }
+    pub fn of(object: &'a Object, maker: Maker) -> Self {
+        Self { object, maker, file: matches!(maker, Maker::Glibc(..)).then(|| File::of(object)).flatten() }
     }
 
-    fn code(&self) -> impl Iterator<Item = Code<'_>> {
-        self.object.segments(PT_LOAD).filter(|(header, _)| header.p_flags & PF_X != 0).map(
-            |(header, loaded)| {
-                let in_file = self
-                    .file
-                    .as_ref()
-                    .and_then(|file| file.0.get(header.p_offset as usize..)?.get(..loaded.len()));
-                Code { loaded, original: in_file.unwrap_or(loaded) }
-            },
-        )
-    }
-
-    pub(super) fn code_pages(&self) -> impl Iterator<Item = Range<usize>> {
-        self.code().map(|code| {
-            code.address() & !(PAGE - 1)..(code.address() + code.loaded.len()).next_multiple_of(PAGE)
+    pub fn code(&self) -> impl Iterator<Item = Code<'_>> {
+        let executable = self.object.segments(PT_LOAD).filter(|(header, _)| header.p_flags & PF_X != 0);
+        executable.map(|(header, loaded)| {
+            let in_file = self
+                .file
+                .as_ref()
+                .and_then(|file| file.0.get(header.p_offset as usize..)?.get(..loaded.len()));
+            // Patching would take the right to write away from a segment that has it.
+            Code { loaded, original: in_file.unwrap_or(loaded), is_readable: header.p_flags == PF_R | PF_X }
         })
     }
 
-    pub(super) fn no_room(&self, address: usize) -> Refusal {
-        Refusal::NoRoom(self.object.name(), address.wrapping_sub(self.object.base))
+    pub(super) fn place(&self, address: usize) -> super::Place {
+        super::Place(self.object.name(), address.wrapping_sub(self.object.base))
     }
 
-    fn modified(&self, address: usize) -> Refusal {
-        Refusal::Modified(self.object.name(), address - self.object.base)
-    }
-
-    /// Where each function starts, in order, and where the last ends: constants may follow in its segment.
-    fn functions(&self) -> Option<Vec<usize>> {
-        let (_, index) = self.object.segments(PT_GNU_EH_FRAME).next()?;
-        let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr() as u64);
-        let parsed = EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?;
-        let table = parsed.table()?;
-        let mut entries = table.iter(&bases);
-        let mut starts = Vec::with_capacity(index.len() / 8);
-        while let Some((start, _)) = entries.next().ok()? {
-            starts.push(start.direct().ok()? as usize);
+    pub fn findings(&self, code: &Code) -> Result<Findings, Refusal> {
+        let start = code.addresses().start;
+        if !code.is_readable {
+            return Ok(Findings { sites: Vec::new(), uncaught: Some(start) });
         }
-        let frames_at = parsed.eh_frame_ptr().direct().ok()?;
-        let frames = self.object.segments(PT_LOAD).find_map(|(_, segment)| {
-            segment.get((frames_at as usize).checked_sub(segment.as_ptr() as usize)?..)
-        })?;
-        let (frames, bases) = (EhFrame::new(frames, LittleEndian), bases.clone().set_eh_frame(frames_at));
-        let last =
-            table.fde_for_address(&frames, &bases, *starts.last()? as u64, EhFrame::cie_from_offset).ok()?;
-        starts.push(last.end_address() as usize);
-        Some(starts)
-    }
-
-    pub fn sites(&self, landmarks: Landmarks) -> Result<Vec<Site>, Refusal> {
-        let functions = self.functions().ok_or_else(|| Refusal::NoUnwindTable(self.object.name()))?;
-        let mut sites = Vec::new();
-        for code in self.code() {
-            let (address, mut planned_to) = (code.address(), 0);
-            for found in memchr::memmem::find_iter(code.original, &SYSCALL) {
-                let next = functions.partition_point(|&start| start <= address + found);
-                let Some(start) = next
-                    .checked_sub(1)
-                    .and_then(|index| functions[index].checked_sub(address))
-                    .filter(|_| found >= planned_to && next < functions.len())
-                else {
-                    continue;
-                };
-                planned_to = code.original.len().min(functions[next] - address);
-                let planned =
-                    site::plan(&code.original[start..planned_to], address + start, landmarks, |number| {
-                        table::has_row(number as usize)
-                    });
-                for site in planned.map_err(|NoRoom(at)| self.no_room(at))? {
-                    if !code.is_intact(&site.moved) {
-                        return Err(self.modified(site.address));
-                    }
-                    sites.push(site);
+        let (table, mut findings) = (UnwindTable::of(self.object), Findings::default());
+        let mut candidates = memchr::memmem::find_iter(code.original, &SYSCALL).peekable();
+        let function_before = |offset: usize| {
+            let function =
+                table.as_ref()?.function_before(start + offset).filter(|one| one.addresses.start >= start)?;
+            (start + offset < function.addresses.end + OVERRUN / 2).then_some(function)
+        };
+        let mut in_function = Vec::new();
+        while let Some(first) = candidates.next() {
+            let Some(function) = function_before(first) else {
+                if findings.uncaught.is_none() && site::resembles_call(code.original, first) {
+                    findings.uncaught = Some(start + first);
                 }
-            }
+                continue;
+            };
+            let (from, length) = (function.addresses.start - start, function.addresses.len());
+            let is_same = |&next: &usize| {
+                next < from + length
+                    || (next < from + length + OVERRUN / 2
+                        && function_before(next).is_some_and(|other| other == function))
+            };
+            in_function.clear();
+            let others = core::iter::from_fn(|| candidates.next_if(is_same));
+            in_function.extend([first].into_iter().chain(others).map(|offset| offset - from));
+            let bytes = &code.original[from..code.original.len().min(from + length + OVERRUN)];
+            let (address, has_landing_pads) = (start + from, function.has_landing_pads);
+            let extent = Extent { code: bytes, address, length: length.min(bytes.len()), has_landing_pads };
+            site::plan(
+                extent,
+                &in_function,
+                self.maker,
+                |number| table::has_row(number as usize),
+                &mut findings,
+            );
         }
-        Ok(sites)
+        match findings.sites.iter().find(|site| !code.is_intact(&site.moved)) {
+            Some(site) => Err(Refusal::Modified(self.place(site.address))),
+            None => Ok(findings),
+        }
     }
 
     /// Plans a jump at the start of a function, with a stub at `at`.
-    pub(super) fn entry(&self, function: Range<usize>, at: usize) -> Result<Entry, Refusal> {
-        let planned = self.code().find_map(|code| {
-            let bytes =
-                code.original.get(function.start.checked_sub(code.address())?..)?.get(..function.len())?;
-            Some((site::plan_entry(bytes, function.start, at)?, code))
-        });
-        let (entry, code) = planned.ok_or_else(|| self.no_room(function.start))?;
-        if code.is_intact(&entry.moved) { Ok(entry) } else { Err(self.modified(function.start)) }
+    pub(super) fn entry(&self, code: &Code, function: Range<usize>, at: usize) -> Result<Entry, Refusal> {
+        match site::plan_entry(code.bytes(&function), function.start, at) {
+            Some(entry) if code.is_intact(&entry.moved) => Ok(entry),
+            Some(_) => Err(Refusal::Modified(self.place(function.start))),
+            None => Err(Refusal::NoRoom(self.place(function.start))),
+        }
     }
 }

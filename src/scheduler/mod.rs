@@ -17,6 +17,7 @@ mod inbox;
 mod killed;
 mod mailbox;
 mod monitor;
+pub mod net;
 mod park;
 pub(crate) mod park_state;
 pub mod placement;

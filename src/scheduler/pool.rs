@@ -25,6 +25,7 @@ pub enum Job {
 
 impl Job {
     pub(super) fn run(self, carrier: &'static Carrier) {
+        super::net::cover();
         match self {
             Self::Worker(worker) => worker.work(carrier),
             Self::Fiber(fiber) => carrier.run_without_worker(fiber),

@@ -93,4 +93,7 @@ pub trait Lifecycle {
 
     /// From now on no monitor would notice if its kernel thread were killed.
     fn left_scheduler(fiber: Current);
+
+    /// Takes away the reasons for being bound that have ended. It must not suspend the fiber.
+    fn reconsider(fiber: Current);
 }

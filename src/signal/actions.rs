@@ -9,7 +9,7 @@ use crate::arch::signal_frame;
 use crate::fiber::{PendingSignals, registry};
 use crate::sync::{AtomicU64, GlobalLock, Rank, Relaxed};
 use crate::sys::signals::{
-    self, ALL, ALWAYS_OPEN, BAD_ACCESS, FAULTS, FIRST_REALTIME, KICK, LAST, SET_SIZE, SignalSet, bit,
+    self, ALL, ALWAYS_OPEN, FAULTS, FIRST_REALTIME, KICK, LAST, SET_SIZE, SignalSet, bit,
 };
 use crate::sys::user::Plain;
 use crate::sys::{Result, Sysno, syscall};
@@ -126,6 +126,16 @@ pub(super) fn take_over() {
     }
 }
 
+/// Gives the kernel the program's own actions, for good.
+pub fn hand_back() {
+    for (signal, action) in signals::members(ALL).map(|signal| (signal, get(signal))) {
+        if action.real(signal).handler != action.handler {
+            // The program has given the kernel's checks this action before.
+            let _ = exchange_with_kernel(signal, Some(&action));
+        }
+    }
+}
+
 pub fn get(signal: i32) -> Action {
     ACTIONS.lock()[signal as usize - 1]
 }
@@ -174,7 +184,7 @@ pub(super) fn step_aside(signal: i32) {
 /// Runs `exec`, which keeps a signal ignored only if the kernel knows that it is.
 pub fn with_ignored_faults<T>(exec: impl FnOnce() -> T) -> T {
     let tell_kernel = |real: fn(&Action, i32) -> Action| {
-        for signal in signals::members(BAD_ACCESS).filter(|&signal| get(signal).handler == SIG_IGN) {
+        for signal in signals::members(ALWAYS_OPEN).filter(|&signal| get(signal).handler == SIG_IGN) {
             // These signals can be given any action.
             let _ = exchange_with_kernel(signal, Some(&real(&get(signal), signal)));
         }

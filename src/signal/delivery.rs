@@ -10,7 +10,7 @@ use crate::fiber::{Attention, Current, Fiber};
 use crate::glibc;
 use crate::outcome::Restart;
 use crate::scheduler::{self, placement};
-use crate::sys::signals::{self, ALL, BAD_ACCESS, KICK, bit};
+use crate::sys::signals::{self, ALL, BAD_ACCESS, bit};
 use crate::sys::{self, user};
 
 /// A signal whose handler must run now.
@@ -22,7 +22,7 @@ pub struct Due {
 /// Does all that the attention word asks for, short of running a handler, and says whether one is
 /// due. It neither suspends nor opens the carrier's mask, so the trampoline may call it.
 pub(super) fn settle(fiber: Current) -> bool {
-    let demands = fiber.withdraw(Attention::all());
+    let demands = fiber.withdraw(!Attention::LEAVE);
     while let Some(info) = fiber.carrier().recorded.take(!0) {
         fiber.pending.lock().accept(info);
     }
@@ -66,6 +66,10 @@ fn settle_process_signals(fiber: Current) -> bool {
 #[cold]
 pub fn is_handler_due(fiber: Current) -> bool {
     loop {
+        // Like a handler, that needs the runtime's frames gone.
+        if fiber.attention().contains(Attention::LEAVE) {
+            return true;
+        }
         if fiber.attention().contains(Attention::RECALL) {
             placement::come_home(fiber);
         }
@@ -85,7 +89,7 @@ pub fn is_handler_due(fiber: Current) -> bool {
 /// Serves the attention word on the way out of the gate.
 #[cold]
 pub fn next_due(fiber: Current) -> Option<Due> {
-    while is_handler_due(fiber) {
+    while is_handler_due(fiber) && !fiber.attention().contains(Attention::LEAVE) {
         if let Some(due) = take_due(fiber) {
             return Some(due);
         }
@@ -163,9 +167,6 @@ impl Due {
         let (old_mask, old_stack) = (fiber.take_saved_mask().unwrap_or(current), alt_stack::save(fiber));
         if info.signal != 0 {
             mask::set_for_handler(fiber, current | action.blocks(info.signal));
-        }
-        if info.signal == KICK {
-            fiber.begin_answering_setxid();
         }
         // The gate opens the carrier's mask on the way out, once we are off the carrier's signal stack.
         fiber.demand(Attention::RECORDED);

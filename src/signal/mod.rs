@@ -32,6 +32,23 @@ pub fn take_over(main: Current) -> Result<()> {
     Ok(())
 }
 
+/// Gives the kernel a bound fiber's pending signals and alternate stack, and returns its mask.
+/// Every signal is blocked.
+pub fn hand_over(fiber: Current, stack_pointer: usize) -> SignalSet {
+    let carrier = fiber.carrier();
+    while let Some(info) =
+        carrier.recorded.take(!0).or_else(|| process::MISDIRECTED.take(!fiber.signal_mask()))
+    {
+        fiber.pending.lock().accept(info);
+    }
+    fiber.pending.move_to_kernel(!0, carrier.tid());
+    let mut stack = alt_stack::get(fiber, stack_pointer);
+    stack.flags &= !libc::SS_ONSTACK;
+    // SAFETY: it is the program's own, which passed the same checks as the kernel makes.
+    let _ = unsafe { signals::set_alt_stack(&stack) };
+    fiber.signal_mask()
+}
+
 /// Sends a signal to a fiber past the kernel. The fiber cannot end or be bound meanwhile.
 pub fn send(target: &'static Fiber, info: SignalInfo, sender: Current) -> Result<()> {
     if target.signal_mask() & bit(info.signal) == 0 && actions::get(info.signal).ignores(info.signal) {
@@ -54,13 +71,15 @@ pub fn await_one(fiber: Current, set: SignalSet, wait: impl FnOnce() -> Outcome)
     const LONGEST_THEFT: u64 = 20 * MILLISECOND;
     let take =
         || fiber.pending.lock().take(set).or_else(|| process::MISDIRECTED.take(set)).map(Awaited::Held);
-    fiber.awaiting(set & FAULTS, || match take().map_or_else(|| wait().map(Awaited::ByKernel), Ok) {
-        // The kernel woke this thread for a signal, and another may have taken it first.
-        Err(Error(Errno::INTR)) if set & FAULTS != 0 => {
-            sys::await_briefly(LONGEST_THEFT, || process::MISDIRECTED.set() & set != 0);
-            take().ok_or(Error(Errno::INTR))
+    fiber.awaiting(set & (FAULTS | bit(signals::KICK)), || {
+        match take().map_or_else(|| wait().map(Awaited::ByKernel), Ok) {
+            // The kernel woke this thread for a signal, and another may have taken it first.
+            Err(Error(Errno::INTR)) if set & FAULTS != 0 => {
+                sys::await_briefly(LONGEST_THEFT, || process::MISDIRECTED.set() & set != 0);
+                take().ok_or(Error(Errno::INTR))
+            }
+            outcome => outcome,
         }
-        outcome => outcome,
     })
 }
 

@@ -1,4 +1,4 @@
-//! The part of a fiber that says how it takes signals. Only the fiber itself changes it.
+//! The part of a fiber that says how it takes signals.
 
 use crate::arch::signal_frame::AltStack;
 use crate::fiber::{Current, Fiber, Part, part};
@@ -16,7 +16,7 @@ pub struct Signals {
     stack_base: AtomicUsize,
     stack_size: AtomicUsize,
     stack_flags: AtomicI32,
-    /// It is in glibc's handler for `SIGSETXID`.
+    /// glibc has sent it `SIGSETXID`. Another thread sets this.
     answers_setxid: AtomicBool,
 }
 
@@ -50,6 +50,11 @@ impl Fiber {
     #[inline]
     pub(super) fn unwanted_signals(&self) -> SignalSet {
         self.signal_mask() & !self.signals.awaited.load(SeqCst)
+    }
+
+    /// Called before glibc signals it to repeat a change of credentials, which glibc makes one at a time.
+    pub fn expect_setxid(&self) {
+        self.signals.answers_setxid.store(true, SeqCst);
     }
 
     /// Only for a fiber that nobody can find yet.
@@ -99,12 +104,8 @@ impl Current {
         self.signals.stack_size.store(stack.size, Relaxed);
     }
 
-    pub(super) fn begin_answering_setxid(self) {
-        self.signals.answers_setxid.store(true, Relaxed);
-    }
-
     /// Whether the change of credentials that it is making is one that another thread asked it for.
     pub fn end_answering_setxid(self) -> bool {
-        self.signals.answers_setxid.swap(false, Relaxed)
+        self.signals.answers_setxid.swap(false, SeqCst)
     }
 }

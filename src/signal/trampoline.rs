@@ -7,14 +7,14 @@ use crate::arch::signal_frame::{Context, HandlerReturn, Origin, SignalFrames, Si
 use crate::arch::{gate, interruptible, site, user_access};
 use crate::fiber::{Attention, Borrowers, Current, Fiber};
 use crate::outcome::Restart;
-use crate::scheduler::{Carrier, Scheduler, credentials, placement};
+use crate::scheduler::{Carrier, Scheduler, credentials, net, placement};
 use crate::sys;
-use crate::sys::signals::{self, ALL, BAD_ACCESS, FAULTS, bit};
+use crate::sys::signals::{self, ALL, BAD_ACCESS, FAULTS, KICK, bit};
 
 /// Runs on the carrier's signal stack, with every signal blocked.
 pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut Context) {
     let is_fault = FAULTS & bit(signal) != 0 && info.code > 0;
-    if is_fault && user_access::recover(&mut context.registers) {
+    if is_fault && (user_access::recover(&mut context.registers) || enters_gate(info, context)) {
         return;
     }
     let is_vfork_child = |carrier: &&Carrier| {
@@ -30,6 +30,7 @@ pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut
     // A kick can merge with another signal, so every signal does a kick's work too.
     carrier.allow_kicks();
     credentials::catch_up(carrier);
+    net::cover();
     match carrier.fiber() {
         // SAFETY: this kernel thread is running the fiber.
         Some(fiber) => enter_on_fiber(unsafe { Current::new(fiber) }, is_fault, info, context),
@@ -37,6 +38,19 @@ pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut
         None if signals::is_kick(info) => {}
         None => enter_between_fibers(carrier, info, context),
     }
+}
+
+/// Sends a system call that has met a trap or the net on to the gate. False for any other fault.
+fn enters_gate(info: &SignalInfo, context: &mut Context) -> bool {
+    let registers = &mut context.registers;
+    if info.signal == libc::SIGSEGV && site::is_trap(registers.pc) {
+        registers.pc = site::to_stub(registers.pc);
+    } else if (info.signal, info.code) != (libc::SIGSYS, net::CAUGHT) || !net::is_up() {
+        return false;
+    } else if !gate::divert(registers, info) {
+        net::uncover();
+    }
+    true
 }
 
 fn enter_between_fibers(carrier: &Carrier, info: &SignalInfo, context: &mut Context) {
@@ -91,7 +105,7 @@ fn deliver(due: Due, fiber: Current, context: &Context) -> ! {
     unsafe { due.deliver(fiber, Origin::ByKernel(context)) }
 }
 
-/// Whether this is a fault signal that was sent to the process, and that the kernel gave to a thread
+/// Whether this is a signal that carriers cannot block, that was sent to the process, and that the kernel gave to a thread
 /// that should not have it. `owner` is the fiber whose own kernel thread that is.
 fn is_misdirected(info: &SignalInfo, owner: Option<&Fiber>) -> bool {
     let is_wrong_thread = match owner {
@@ -100,7 +114,7 @@ fn is_misdirected(info: &SignalInfo, owner: Option<&Fiber>) -> bool {
         }
         None => info.code <= 0,
     };
-    FAULTS & bit(info.signal) != 0 && is_wrong_thread
+    (FAULTS | bit(KICK)) & bit(info.signal) != 0 && is_wrong_thread
 }
 
 /// There is room for one signal besides the faults. So a thread whose mask lets more in, and which
@@ -123,7 +137,10 @@ fn take_over(fiber: Current, context: &mut Context) {
 fn attend(fiber: Current, context: &mut Context) {
     take_over(fiber, context);
     loop {
-        if delivery::settle(fiber) {
+        if fiber.attention().contains(Attention::LEAVE) {
+            gate::interpose_visit(&mut context.registers);
+            return hand_back(fiber, context);
+        } else if delivery::settle(fiber) {
             if let Some(due) = delivery::take_due(fiber) {
                 deliver(due, fiber, context);
             }
@@ -151,9 +168,14 @@ fn hand_back(fiber: Current, context: &mut Context) {
 impl HandlerReturn for SignalFrames {
     /// Runs on the fiber's stack, perhaps on another carrier than the handler began on.
     extern "C" fn handler_returned(context: &mut Context) {
-        signals::set_mask(ALL);
+        // It may stop being a fiber at any time until signals are blocked.
+        let fiber =
+            Fiber::of_caller().inspect(|_| _ = signals::set_mask(ALL)).and_then(|_| Fiber::of_caller());
         // SAFETY: it is the caller's fiber.
-        let Some(fiber) = Fiber::of_caller().map(|fiber| unsafe { Current::new(fiber) }) else { return };
+        let Some(fiber) = fiber.map(|fiber| unsafe { Current::new(fiber) }) else {
+            context.registers.pc = site::to_stub(context.registers.pc);
+            return;
+        };
         fiber.set_in_runtime(true);
         fiber.with_room(|| mask::set_for_handler(fiber, context.mask));
         // The kernel, too, ignores a stack that it cannot put back.

@@ -19,6 +19,7 @@ pub enum Rank {
     Stacks,
     DescriptorNumbering,
     HiddenDescriptors,
+    Patches,
     Heap,
 }
 

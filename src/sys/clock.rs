@@ -25,7 +25,7 @@ impl Clock {
             Self::Monotonic => ClockId::Monotonic,
             Self::Realtime => ClockId::Realtime,
         };
-        if ARE_TICKS_FORBIDDEN.load(Relaxed) {
+        if AVOIDS_VDSO.load(Relaxed) {
             ask_kernel(id as i32).unwrap_or(0)
         } else {
             from_timespec(clock_gettime(id))
@@ -110,6 +110,13 @@ pub(crate) static NANOSECONDS_PER_TICK: AtomicU64 = AtomicU64::new(0);
 /// Some thread has had the tick counter made to fault, as it then does in the vDSO too.
 static ARE_TICKS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
 
+static AVOIDS_VDSO: AtomicBool = AtomicBool::new(false);
+
+/// From now on `Clock::now` makes a system call.
+pub fn avoid_vdso() {
+    AVOIDS_VDSO.store(true, SeqCst);
+}
+
 /// A cheap clock, at a rate that `calibrate` finds.
 #[inline(always)]
 pub fn ticks() -> u64 {
@@ -129,6 +136,7 @@ pub fn stop_reading_ticks() {
     if NANOSECONDS_PER_TICK.load(Relaxed) != 0 {
         calibrate();
     }
+    avoid_vdso();
     ARE_TICKS_FORBIDDEN.store(true, SeqCst);
 }
 

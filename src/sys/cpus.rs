@@ -4,7 +4,10 @@ use alloc::format;
 use alloc::string::String;
 
 use super::own_fd::read_text;
-use super::{Sysno, syscall};
+use super::user::Plain;
+use super::{Result, Sysno, syscall};
+
+pub const IOPRIO_WHO_PROCESS: u32 = 1;
 
 /// The smaller of the affinity mask and the cgroup quota, rounded up.
 pub fn available() -> usize {
@@ -12,18 +15,74 @@ pub fn available() -> usize {
     quota(read_text).map_or(allowed, |quota| quota.min(allowed)).max(1)
 }
 
-/// Changes with a kernel thread's affinity, policy, priority and IO priority.
+pub type Mask = [u8; 128];
+
+/// The first version of `struct sched_attr`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Attributes {
+    size: u32,
+    pub policy: u32,
+    pub flags: u64,
+    pub nice: i32,
+    pub priority: u32,
+    pub times: [u64; 3],
+}
+
+// SAFETY: integers, with no padding.
+unsafe impl Plain for Attributes {}
+
+/// A kernel thread's affinity, policy, priority and IO priority.
+pub struct Settings {
+    pub cpus: Mask,
+    pub attributes: Attributes,
+    pub io_priority: usize,
+}
+
+impl Settings {
+    /// With the first error, if any. What is refused counts as zeros.
+    fn ask(tid: i32) -> (Self, Result<usize>) {
+        let (mut cpus, mut attributes) = ([0; size_of::<Mask>()], Attributes::default());
+        // SAFETY: each call is given the size of its local.
+        let [affinity, scheduling, io_priority] = unsafe {
+            [
+                syscall!(Sysno::sched_getaffinity, tid, size_of_val(&cpus), &raw mut cpus),
+                syscall!(Sysno::sched_getattr, tid, &raw mut attributes, size_of_val(&attributes), 0),
+                syscall!(Sysno::ioprio_get, IOPRIO_WHO_PROCESS, tid),
+            ]
+        };
+        (
+            Self { cpus, attributes, io_priority: io_priority.unwrap_or(0) },
+            affinity.and(scheduling).and(io_priority),
+        )
+    }
+
+    pub fn of(tid: i32) -> Result<Self> {
+        let (settings, result) = Self::ask(tid);
+        result.map(|_| settings)
+    }
+}
+
+/// Changes with a kernel thread's `Settings`.
 pub fn digest_of_settings(tid: i32) -> u64 {
-    const IOPRIO_WHO_PROCESS: usize = 1;
-    let (mut cpus, mut attributes) = ([0u64; 16], [0u64; 6]);
-    // SAFETY: each call is given the size of its local. What is refused counts as zeros.
-    let io_priority = unsafe {
-        let _ = syscall!(Sysno::sched_getaffinity, tid, size_of_val(&cpus), &raw mut cpus);
-        let _ = syscall!(Sysno::sched_getattr, tid, &raw mut attributes, size_of_val(&attributes), 0);
-        syscall!(Sysno::ioprio_get, IOPRIO_WHO_PROCESS, tid).unwrap_or(0)
+    let (Settings { cpus, attributes, io_priority }, _) = Settings::ask(tid);
+    let Attributes { policy, flags, nice, priority, times, .. } = attributes;
+    let words = cpus.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+    let mix = |digest: u64, word: u64| (digest.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    words
+        .chain([policy.into(), flags, nice as u64, priority.into()])
+        .chain(times)
+        .fold(io_priority as u64, mix)
+}
+
+/// Whether the mask has every CPU that is online.
+pub fn are_all_online(mask: &Mask) -> bool {
+    let has = |cpu: usize| mask.get(cpu / 8).is_some_and(|byte| byte >> (cpu % 8) & 1 != 0);
+    let has_range = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        first.parse().ok().zip(last.parse().ok()).is_some_and(|(first, last)| (first..=last).all(has))
     };
-    let mix = |digest: u64, word: &u64| (digest.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    cpus.iter().chain(&attributes).fold(io_priority as u64, mix)
+    read_text("/sys/devices/system/cpu/online").is_some_and(|list| list.trim().split(',').all(has_range))
 }
 
 /// The tightest quota of the process's cgroup and its ancestors.

@@ -9,11 +9,17 @@ pub const MADV_GUARD_REMOVE: i32 = 103;
 /// Maps zeroed memory that counts against nothing until it is touched.
 #[inline]
 pub fn map(length: usize) -> Result<usize> {
+    map_at(0, length)
+}
+
+/// As `map`, at `hint` if that is free.
+#[inline]
+pub fn map_at(hint: usize, length: usize) -> Result<usize> {
     use libc::*;
     // MAP_STACK also keeps huge pages away, which would make every touch cost 2 MiB.
     let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK;
     // SAFETY: a new mapping touches nothing that exists.
-    unsafe { syscall!(Sysno::mmap, 0, length, PROT_READ | PROT_WRITE, flags, -1isize, 0) }
+    unsafe { syscall!(Sysno::mmap, hint, length, PROT_READ | PROT_WRITE, flags, -1isize, 0) }
 }
 
 /// # Safety

@@ -1,7 +1,9 @@
 //! What the runtime needs from the kernel for itself, without libc.
 
 pub mod clock;
+pub mod code;
 pub mod cpus;
+pub mod filter;
 pub mod heap;
 pub mod held_signals;
 pub mod log;
@@ -54,6 +56,17 @@ pub fn gettid() -> i32 {
     rustix::thread::gettid().as_raw_pid()
 }
 
+/// Which argument of a call that names a thread is its id. By their first, the priority calls can name a
+/// process group or a user instead.
+pub fn thread_argument(call: Sysno, first: usize) -> Option<usize> {
+    match call {
+        Sysno::getpriority | Sysno::setpriority => (first as u32 == libc::PRIO_PROCESS).then_some(1),
+        Sysno::ioprio_get | Sysno::ioprio_set => (first as u32 == cpus::IOPRIO_WHO_PROCESS).then_some(1),
+        Sysno::perf_event_open | Sysno::tgkill | Sysno::rt_tgsigqueueinfo => Some(1),
+        _ => Some(0),
+    }
+}
+
 pub fn getpid() -> i32 {
     rustix::process::getpid().as_raw_pid()
 }
@@ -79,6 +92,11 @@ pub fn sleep_on(word: &AtomicU32, value: u32, nanoseconds: Option<u64>) -> bool 
 pub fn wake_sleeper(word: &AtomicU32) {
     // Fails only if the sleeper has gone and unmapped the word.
     let _ = futex::wake(word, futex::Flags::PRIVATE, 1);
+}
+
+pub fn wake_all_sleepers(word: &'static AtomicU32) {
+    // With a word that lasts, it cannot fail.
+    let _ = futex::wake(word, futex::Flags::PRIVATE, i32::MAX as u32);
 }
 
 /// As `sleep_on`, until a deadline. It does not begin, and a signal ends it, once `attention` is not zero.

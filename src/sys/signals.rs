@@ -36,11 +36,11 @@ pub fn first(set: SignalSet) -> Option<i32> {
     (preferred != 0).then(|| preferred.trailing_zeros() as i32 + 1)
 }
 
-/// glibc's `SIGSETXID`, which the program cannot use or block. Kicks share it.
+/// glibc's `SIGSETXID`. Kicks share it, and a program can use it only with system calls of its own.
 pub const KICK: i32 = 33;
 const KICK_CODE: i32 = -0x4541;
 /// What even a bound fiber's kernel thread leaves unblocked.
-pub const ALWAYS_OPEN: SignalSet = BAD_ACCESS | bit(KICK);
+pub const ALWAYS_OPEN: SignalSet = BAD_ACCESS | bit(SIGSYS) | bit(KICK);
 
 static HAS_KICK_BEEN_REFUSED: AtomicBool = AtomicBool::new(false);
 
@@ -100,6 +100,13 @@ pub fn dequeue(set: SignalSet) -> Option<SignalInfo> {
     unsafe { syscall!(Sysno::rt_sigtimedwait, &raw const set, &raw mut info, &raw const at_once, SET_SIZE) }
         .ok()?;
     Some(info)
+}
+
+pub fn alt_stack() -> AltStack {
+    let mut stack = AltStack::default();
+    // SAFETY: writes to a local. With these arguments it cannot fail.
+    let _ = unsafe { syscall!(Sysno::sigaltstack, 0, &raw mut stack) };
+    stack
 }
 
 /// Sets the alternate stack, and returns the old one.

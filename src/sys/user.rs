@@ -22,7 +22,16 @@ macro_rules! plain {
     )*};
 }
 plain!(u8, i16, u16, i32, u32, i64, u64, usize, AltStack, SignalInfo, rustix::time::Timespec);
-plain!(libc::iovec, libc::msghdr, libc::cmsghdr, libc::pollfd, libc::timeval, CloneArguments);
+plain!(
+    libc::iovec,
+    libc::msghdr,
+    libc::cmsghdr,
+    libc::pollfd,
+    libc::timeval,
+    libc::sock_filter,
+    libc::sock_fprog,
+    CloneArguments
+);
 
 // SAFETY: an array has no bytes but those of its elements.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}

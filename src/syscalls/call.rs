@@ -5,11 +5,11 @@ use bitflags::bitflags;
 use crate::arch::calls::Request;
 use crate::arch::gate::Frame;
 use crate::arch::interruptible;
-use crate::arch::site::{self, Traits};
+use crate::arch::site::Traits;
 use crate::fiber::Current;
 use crate::io::{Descriptor, tracking};
 use crate::outcome::{Errno, Error, Outcome};
-use crate::scheduler::{self, placement};
+use crate::scheduler::{self, net, placement};
 use crate::signal;
 use crate::sys::Sysno;
 
@@ -75,10 +75,10 @@ impl<'a> Call<'a> {
         Sysno::new(self.number).unwrap_or(Sysno::restart_syscall)
     }
 
-    /// Whether the program made the call through `syscall(2)`, and not glibc on its behalf.
+    /// Whether the program made the call itself, inline or through `syscall(2)`, and not glibc on its behalf.
     #[inline]
     pub fn is_raw(&self) -> bool {
-        site::traits(self.frame.continuation()).contains(Traits::RAW)
+        self.frame.traits.contains(Traits::RAW)
     }
 
     /// Whether the fiber has a kernel thread that it may block.
@@ -169,6 +169,7 @@ impl<'a> Call<'a> {
 
     /// Lets the stub make the call, for one that does not come back to the stack it was made on.
     pub fn in_callers_frame(&mut self) -> Outcome {
+        net::uncover();
         self.frame.step_back();
         Ok(self.number)
     }

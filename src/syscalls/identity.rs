@@ -7,8 +7,6 @@ use crate::scheduler::placement;
 use crate::sys::{self, Errno, Sysno, user};
 use crate::thread::join;
 
-const IOPRIO_WHO_PROCESS: i32 = 1;
-
 /// `gettid` and `set_tid_address`.
 pub fn own(call: &mut Call) -> Outcome {
     if call.is(Sysno::set_tid_address) {
@@ -41,14 +39,8 @@ pub fn rseq(call: &mut Call) -> Outcome {
     }
 }
 
-/// Which argument is a thread's id. The priority calls can name a process group or a user instead.
 pub fn thread_argument(call: &Call) -> Option<usize> {
-    match call.name() {
-        Sysno::getpriority | Sysno::setpriority => (call.int(0) == libc::PRIO_PROCESS as i32).then_some(1),
-        Sysno::ioprio_get | Sysno::ioprio_set => (call.int(0) == IOPRIO_WHO_PROCESS).then_some(1),
-        Sysno::perf_event_open => Some(1),
-        _ => Some(0),
-    }
+    sys::thread_argument(call.name(), call.arguments[0])
 }
 
 /// Whether the call names its own thread, by id or with a 0. To `pidfd_open` a 0 is an error.

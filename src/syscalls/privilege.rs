@@ -1,18 +1,29 @@
 //! Credentials, sandboxes and placement: settings of one kernel thread that its new threads inherit.
 
+mod sandbox;
+mod scheduling;
+
 use libc::*;
+pub use scheduling::{changes_caller, place_thread};
 
 use super::{Call, identity};
 use crate::arch::calls::legacy;
 use crate::arch::controls;
 use crate::fiber::{NAME_SIZE, registry};
 use crate::outcome::{Error, Outcome};
-use crate::scheduler::{credentials, placement};
+use crate::scheduler::credentials;
 use crate::sys::{Sysno, user};
 use crate::thread;
 
-fn diverged(call: &Call) -> Outcome {
+/// Called before a call that sets something of the caller's that its later threads inherit.
+pub fn diverge(call: &Call) -> Outcome<()> {
+    sandbox::make_way(call)?;
     thread::change_inherited_state(call.fiber, call.name());
+    Ok(())
+}
+
+fn diverged(call: &Call) -> Outcome {
+    diverge(call)?;
     call.forward()
 }
 
@@ -51,16 +62,6 @@ pub fn unshare(call: &mut Call) -> Outcome {
     Ok(result)
 }
 
-pub fn place_thread(call: &mut Call) -> Outcome {
-    let Some(index) = identity::thread_argument(call) else { return call.forward() };
-    let tid = if identity::names_caller(call) {
-        0
-    } else {
-        placement::pin_thread(call.fiber, call.int(index), call.name(), true)?
-    };
-    call.forward_with(index, tid as usize)
-}
-
 /// `capget` and `capset`, whose header holds a version and a thread's id.
 pub fn capabilities(call: &mut Call) -> Outcome {
     let [version, id] = user::read::<[i32; 2]>(call.arguments[0])?;
@@ -91,10 +92,8 @@ pub fn prctl(call: &mut Call) -> Outcome {
         PR_GET_TID_ADDRESS if registry::is_virtual(fiber.id()) => {
             // The kernel may have been built without it.
             call.forward()?;
-            {
-                user::write(address, &fiber.clear_tid())?;
-                Ok(0)
-            }
+            user::write(address, &fiber.clear_tid())?;
+            Ok(0)
         }
         PR_SET_PDEATHSIG => call.pinned(),
         PR_CAP_AMBIENT if call.int(1) == PR_CAP_AMBIENT_IS_SET => call.forward(),

@@ -5,6 +5,7 @@ use libc::{CLONE_VFORK, CLONE_VM};
 use super::{Call, cpu_clock};
 use crate::arch::calls::legacy;
 use crate::arch::clone::CloneArguments;
+use crate::arch::gate;
 use crate::fiber::{Attention, Borrowers};
 use crate::io::facts;
 use crate::outcome::{Error, Interrupted, Outcome, Restart};
@@ -88,6 +89,10 @@ fn share_memory(call: &mut Call, arguments: &CloneArguments) -> Outcome {
     }
 
     facts::share_all();
+    thread::note_child(&fiber, 0);
+    if arguments.has(libc::CLONE_SETTLS) {
+        gate::distrust_thread_pointers();
+    }
     let child = if arguments.has(CLONE_VFORK) {
         Borrowers::VFORK | Borrowers::VFORK_NEEDS_MASK
     } else {
@@ -119,7 +124,16 @@ pub fn may_hang(call: &Call) -> bool {
 }
 
 pub fn wait(call: &mut Call) -> Outcome {
+    /// Where `siginfo_t` has the process.
+    const PID: usize = 16;
     let result = call.forward()?;
-    thread::check_children(call.fiber);
+    let pid = if call.is(Sysno::wait4) {
+        Ok(result as i32)
+    } else {
+        user::read(call.arguments[2].wrapping_add(PID))
+    };
+    if pid != Ok(0) {
+        thread::reaped(call.fiber, pid.unwrap_or(0));
+    }
     Ok(result)
 }

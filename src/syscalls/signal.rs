@@ -8,7 +8,7 @@ use crate::outcome::{Error, Outcome};
 use crate::scheduler::{Carrier, placement};
 use crate::signal::actions::{self, Action};
 use crate::signal::{self, Awaited, alt_stack, mask, process};
-use crate::sys::signals::{ALL, BAD_ACCESS, FAULTS, KICK, LAST, SET_SIZE, SignalSet, bit};
+use crate::sys::signals::{ALL, ALWAYS_OPEN, FAULTS, KICK, LAST, SET_SIZE, SignalSet, bit};
 use crate::sys::{self, Errno, Sysno, user};
 use crate::thread::{self, Creation};
 
@@ -84,8 +84,10 @@ pub fn sigaltstack(call: &mut Call) -> Outcome {
 
 pub fn sigtimedwait(call: &mut Call) -> Outcome {
     let [set_at, info_at, _, size, ..] = call.arguments;
-    let set = read_mask(set_at, size)?.ok_or(Errno::FAULT)? & !bit(KICK);
-    match signal::await_one(call.fiber, set, || call.forward_with(0, &raw const set as usize))? {
+    let set = read_mask(set_at, size)?.ok_or(Errno::FAULT)?;
+    // The kernel would give it kicks too.
+    let without_kicks = set & !bit(KICK);
+    match signal::await_one(call.fiber, set, || call.forward_with(0, &raw const without_kicks as usize))? {
         Awaited::ByKernel(signal) => Ok(signal),
         Awaited::Held(info) => {
             user::write_optional(info_at, &info)?;
@@ -110,9 +112,16 @@ pub fn is_for_caller(call: &Call) -> bool {
 }
 
 /// What the receiver is told of a signal for `target`: `code` and the sender, unless argument `given` has the details.
-fn details(call: &Call, signal: i32, code: i32, given: Option<usize>, target: i32) -> Outcome<SignalInfo> {
+fn details(
+    call: &Call,
+    pid: i32,
+    signal: i32,
+    code: i32,
+    given: Option<usize>,
+    target: i32,
+) -> Outcome<SignalInfo> {
     let Some(index) = given else {
-        return Ok(SignalInfo::new(signal, code, sys::getpid() as u32, rustix::process::getuid().as_raw()));
+        return Ok(SignalInfo::new(signal, code, pid as u32, rustix::process::getuid().as_raw()));
     };
     let mut info = user::read::<SignalInfo>(call.arguments[index])?;
     if (info.code >= 0 || info.code == libc::SI_TKILL) && target != call.fiber.id() {
@@ -131,11 +140,16 @@ pub fn to_thread(call: &mut Call) -> Outcome {
     } else if !(0..=LAST).contains(&signal) {
         return if registry::peek(id).is_some() { Err(Error(Errno::INVAL)) } else { call.forward() };
     }
-    let info = details(call, signal, libc::SI_TKILL, call.is(Sysno::rt_tgsigqueueinfo).then_some(3), id)?;
+    let info =
+        details(call, pid, signal, libc::SI_TKILL, call.is(Sysno::rt_tgsigqueueinfo).then_some(3), id)?;
     // Through the kernel, the trampoline could not tell it from one that `sigqueue` sent to the process.
-    let is_ambiguous = signal != 0 && BAD_ACCESS & bit(signal) != 0 && info.code == libc::SI_QUEUE;
+    let is_ambiguous = signal != 0 && ALWAYS_OPEN & bit(signal) != 0 && info.code == libc::SI_QUEUE;
+    let is_setxid = signal == KICK && !call.is_raw();
     let sent = registry::with(id, |target| match (target.own_tid().filter(|_| !is_ambiguous), signal) {
         (Some(tid), _) => {
+            if is_setxid {
+                target.expect_setxid();
+            }
             call.forward_with(id_at, tid as usize)?;
             // Its home would call it back too, but only after it might have run on.
             if signal != 0 && target.is_roaming() {
@@ -145,7 +159,7 @@ pub fn to_thread(call: &mut Call) -> Outcome {
         }
         (None, 0) => Ok(0),
         // glibc then leaves the thread out of a change of credentials, which its carrier makes instead.
-        (None, KICK) => Err(Error(Errno::SRCH)),
+        (None, _) if is_setxid => Err(Error(Errno::SRCH)),
         (None, libc::SIGKILL | libc::SIGSTOP) => {
             call.at_once(Sysno::kill, [pid as usize, signal as usize, 0, 0, 0, 0])
         }
@@ -161,12 +175,13 @@ pub fn to_process(call: &mut Call) -> Outcome {
     let signal = call.int(1);
     let is_own_fault = !call.is(Sysno::pidfd_send_signal)
         && (1..=LAST).contains(&signal)
-        && FAULTS & bit(signal) != 0
+        && (FAULTS | bit(KICK)) & bit(signal) != 0
         && target == sys::getpid();
     if is_own_fault && Carrier::count() > 1 {
         // Through the kernel it could still be on its way through a shared carrier when the call returns.
         process::hold(details(
             call,
+            target,
             signal,
             libc::SI_USER,
             call.is(Sysno::rt_sigqueueinfo).then_some(2),

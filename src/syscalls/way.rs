@@ -1,9 +1,9 @@
 //! What is done round a handler, as its row of the table asks.
 
 use super::call::{Call, Needs};
-use crate::arch::float;
+use super::privilege;
 use crate::arch::gate::Frame;
-use crate::arch::site::{self, Traits};
+use crate::arch::site::Traits;
 use crate::fiber::Current;
 use crate::outcome::{self, CannotPark, Error, Interrupted, Outcome, Restart};
 use crate::scheduler::placement;
@@ -39,10 +39,11 @@ pub(super) trait Rule {
 
 /// Serves the call in `frame` and puts the result there, unless it is interrupted.
 pub(super) fn serve<R: Rule>(frame: &mut Frame, fiber: Current) -> Option<Restart> {
-    let keeps_wide_registers = may_lose_wide_registers::<R>(fiber, site::traits(frame.continuation()));
+    if R::WAY == Way::Parks && !R::NEEDS.contains(Needs::THREAD_WAIT) {
+        fiber.header().set_traits(frame.traits | Traits::MAYBE_WIDE);
+    }
     let mut call = Call::new(fiber, frame, R::NEEDS);
-    let outcome =
-        if keeps_wide_registers { keeping_wide_registers(&mut call, act::<R>) } else { act::<R>(&mut call) };
+    let outcome = act::<R>(&mut call);
     if matches!(R::WAY, Way::Parks | Way::Slow) && fiber.has_kernel_thread() {
         after_wait(fiber, R::NEEDS);
     }
@@ -70,7 +71,7 @@ fn act<R: Rule>(call: &mut Call) -> Outcome {
         match R::WAY {
             Way::Slow => return call.slowly(R::handle),
             Way::Binds => placement::pin(call.fiber, call.name()),
-            Way::Diverges => thread::change_inherited_state(call.fiber, call.name()),
+            Way::Diverges => privilege::diverge(call)?,
             Way::Parks | Way::Emulated | Way::Passes => {}
         }
     }
@@ -78,21 +79,6 @@ fn act<R: Rule>(call: &mut Call) -> Outcome {
         Err(CannotPark) => call.slow(),
         outcome => outcome,
     }
-}
-
-/// Whether the program may have values in the upper parts of vector registers, and another fiber may run
-/// and overwrite them. The runtime's own code does not touch them.
-#[inline(always)]
-fn may_lose_wide_registers<R: Rule>(fiber: Current, site: Traits) -> bool {
-    let can_park = R::WAY == Way::Parks && !R::NEEDS.contains(Needs::THREAD_WAIT) && !fiber.is_bound();
-    (can_park || site.intersects(Traits::WIDE_VECTORS | Traits::RAW))
-        && (site.contains(Traits::WIDE_VECTORS) || float::wide_registers_in_use())
-}
-
-#[cold]
-#[inline(never)]
-fn keeping_wide_registers(call: &mut Call, act: fn(&mut Call) -> Outcome) -> Outcome {
-    float::keeping_wide_registers(|| act(call))
 }
 
 /// For a thread that other processes can name, after a call through which it may have heard from one.

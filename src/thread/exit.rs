@@ -70,6 +70,10 @@ impl Lifecycle for Fiber {
     fn left_scheduler(fiber: Current) {
         join::leave_to_kernel(fiber);
     }
+
+    fn reconsider(fiber: Current) {
+        super::unbinding::check_children(fiber);
+    }
 }
 
 /// The process ends with its last thread, whatever carriers remain.

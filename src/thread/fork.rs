@@ -1,5 +1,6 @@
 //! `fork` leaves the child one thread, and a runtime that shares nothing with the parent's.
 
+use super::unbinding::{check_children, note_child};
 use crate::arch::clone::CloneArguments;
 use crate::fiber::{Attention, Borrowers, Current, registry};
 use crate::io::{self, facts};
@@ -9,7 +10,7 @@ use crate::scheduler::{
     placement::{self, Reasons},
 };
 use crate::sync::{AtomicI32, ForkChild, Frozen, Relaxed};
-use crate::sys::{self, Errno, Sysno, own_fd, syscall};
+use crate::sys::{self, own_fd};
 use crate::{futex, signal};
 
 /// The process, the id and the kernel thread of the thread that forked this process.
@@ -23,24 +24,12 @@ pub fn foreign_tid(pid: i32, id: i32) -> i32 {
     }
 }
 
-/// Unbinds the fiber if it has just waited for its last child.
-pub fn check_children(fiber: Current) {
-    let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD;
-    // The main thread keeps its kernel thread in any case.
-    if fiber.reasons().contains(Reasons::HAS_CHILDREN)
-        && !fiber.is_main()
-        // SAFETY: takes nothing, and writes nothing.
-        && unsafe { syscall!(Sysno::waitid, libc::P_ALL, 0, 0, options, 0) } == Err(Errno::CHILD)
-    {
-        placement::unbind(fiber, Reasons::HAS_CHILDREN);
-    }
-}
-
 /// `call` is the system call itself, which must not start while a signal waits.
 pub fn fork(fiber: Current, arguments: &CloneArguments, call: impl FnOnce() -> Outcome) -> Outcome {
     // That kernel thread's exit sends the child's `PR_SET_PDEATHSIG`, and its `SIGCHLD` goes there first.
     placement::bind(fiber, Reasons::HAS_CHILDREN);
     let maker = [sys::getpid(), fiber.id(), fiber.carrier().tid()];
+    note_child(&fiber, 0);
     facts::share_all();
     let frozen = Frozen::all();
     let result = call();
@@ -54,6 +43,7 @@ pub fn fork(fiber: Current, arguments: &CloneArguments, call: impl FnOnce() -> O
             // SAFETY: this is the child, and the locks are free again.
             become_main(&unsafe { ForkChild::new() }, fiber, arguments);
         }
+        Ok(pid) => note_child(&fiber, pid as i32),
         Err(Error(_)) => check_children(fiber),
         _ => {}
     }
@@ -73,6 +63,7 @@ fn become_main(child: &ForkChild, fiber: Current, arguments: &CloneArguments) {
     fiber.set_robust_list(0);
     registry::after_fork(child, *fiber);
     scheduler::after_fork(child, fiber);
+    scheduler::net::cover();
     signal::after_fork(child);
     futex::after_fork(child);
     io::after_fork(child);

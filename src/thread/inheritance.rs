@@ -72,6 +72,7 @@ fn was_changed_from_outside(fiber: Current, scheduler: &Scheduler) -> bool {
 fn start_scheduler(parent: Current) -> Option<&'static Worker> {
     if !placement::is_worth_a_scheduler(parent)
         || parent.has_private_files()
+        || super::fallback::has_begun()
         || workers::schedulers_in_use() >= MOST_SCHEDULERS
     {
         return None;

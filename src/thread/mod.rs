@@ -1,15 +1,17 @@
 //! The life of a thread: how glibc's `clone` becomes a fiber, how it ends, and what `fork` leaves.
 
 mod exit;
+pub mod fallback;
 mod fork;
 mod inheritance;
 pub mod join;
 mod life;
 mod observer;
 mod spawn;
+mod unbinding;
 
 pub use exit::exit;
-pub use fork::{check_children, foreign_tid, fork};
+pub use fork::{foreign_tid, fork};
 pub use inheritance::{
     change_inherited_state, expect_outside_change, stop_workers_if_alone, worker_for_child,
 };
@@ -18,6 +20,7 @@ pub(crate) use observer::set_observer;
 pub use observer::{Observer, rename};
 pub(crate) use spawn::spawn;
 pub use spawn::{Creation, Destination};
+pub use unbinding::{note_child, reaped, reconsider_binding};
 
 use crate::fiber::Current;
 use crate::scheduler::placement;

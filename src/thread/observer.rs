@@ -9,6 +9,10 @@ pub struct Observer {
     /// The fiber cannot end meanwhile.
     pub renamed: fn(&'static Fiber),
     pub thread_ended: fn(),
+    /// Whether it has used the runtime in a way that a plain kernel thread could not go on with.
+    pub needs_fibers: fn() -> bool,
+    /// Gives every thread, present and later, a kernel thread. False if that has been done before.
+    pub unhook_all: fn() -> bool,
 }
 
 static OBSERVER: OnceRef<'static, Observer> = OnceRef::new();
@@ -31,4 +35,12 @@ pub(super) fn report_end() {
     if let Some(observer) = OBSERVER.get() {
         (observer.thread_ended)();
     }
+}
+
+pub(super) fn needs_fibers() -> bool {
+    OBSERVER.get().is_some_and(|observer| (observer.needs_fibers)())
+}
+
+pub(super) fn unhook_all() -> bool {
+    OBSERVER.get().is_some_and(|observer| (observer.unhook_all)())
 }

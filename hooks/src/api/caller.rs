@@ -6,6 +6,7 @@ use libc::c_void;
 use once_cell::race::OnceNonZeroUsize;
 use runtime::fiber::{Current, Fiber, registry};
 use runtime::scheduler::placement;
+use runtime::sync::{AtomicBool, Relaxed};
 use runtime::sys::{Errno, Result};
 use runtime::{gate, wait};
 
@@ -39,6 +40,13 @@ thread_local! {
             serves: Cell::new(None),
         }
     };
+}
+
+static HAS_FIBERS: AtomicBool = AtomicBool::new(false);
+
+/// Whether any fiber has called the API.
+pub fn is_used_by_fibers() -> bool {
+    HAS_FIBERS.load(Relaxed)
 }
 
 /// The key whose destructor runs however a thread ends.
@@ -106,7 +114,9 @@ impl Caller {
         crate::startup::switch_on();
         // SAFETY: the value only has to be other than null.
         status(unsafe { libc::pthread_setspecific(key()?, std::ptr::from_ref(self).cast()) })?;
-        if Fiber::of_caller().is_none() && self.stand_in.get().is_none() {
+        if Fiber::of_caller().is_some() {
+            HAS_FIBERS.store(true, Relaxed);
+        } else if self.stand_in.get().is_none() {
             let stand_in = registry::create(|_| ()).ok_or(Errno::AGAIN)?;
             // SAFETY: it was made to stand for the caller.
             let stand_in = unsafe { Current::new(stand_in) };

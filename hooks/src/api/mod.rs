@@ -26,6 +26,7 @@ use libc::c_void;
 use runtime::fiber::Fiber;
 use runtime::sync::{ForkChild, Frozen};
 
+pub use caller::is_used_by_fibers;
 pub use runner::stop_if_alone;
 
 /// A function of the program's, with its argument.

@@ -7,58 +7,47 @@ use std::collections::BTreeMap;
 
 use runtime::fiber::{Fiber, Printable, registry};
 use runtime::scheduler::placement;
-use runtime::sync::{AtomicBool, AtomicU64, AtomicUsize, GlobalLock, Rank, Relaxed, SeqCst};
+use runtime::sync::{AtomicBool, AtomicU64, GlobalLock, Rank, Relaxed, SeqCst};
 use runtime::{gate, log};
 
 pub use rules::Rules;
 
 use crate::{host, startup};
 
-static HAS_GO: AtomicBool = AtomicBool::new(false);
+static IS_ALL_UNHOOKED: AtomicBool = AtomicBool::new(false);
 /// The last rule that matches each start routine, for as long as no object is loaded.
 static BY_ROUTINE: GlobalLock<{ Rank::HookingRules as usize }, BTreeMap<usize, usize>> =
     GlobalLock::new(BTreeMap::new());
 
-/// Whether a Go runtime was loaded after the gate opened. Every thread is then unhooked.
-pub fn has_go() -> bool {
-    HAS_GO.load(SeqCst)
+#[inline]
+pub fn is_all_unhooked() -> bool {
+    IS_ALL_UNHOOKED.load(SeqCst)
 }
 
-/// Go's runtime starts a thread as soon as it is loaded, so only a new routine calls for a look.
-#[inline]
-fn notice_new_objects(start_routine: usize) {
-    static LAST_ROUTINE: AtomicUsize = AtomicUsize::new(0);
-    static LOAD_COUNT: AtomicU64 = AtomicU64::new(0);
-    if LAST_ROUTINE.load(Relaxed) == start_routine {
-        return;
-    }
-    let count = host::load_count();
-    if LOAD_COUNT.load(SeqCst) != count {
-        let is_go_new = host::has_go_runtime() && !HAS_GO.swap(true, SeqCst);
-        gate::inside(|_| {
-            BY_ROUTINE.lock().clear();
-            if is_go_new {
-                log!(Warn, "giving every thread a kernel thread: the program has loaded a Go runtime");
-                registry::with_all(|fibers| fibers.for_each(|fiber| set_hooked(fiber, false)));
-            }
-        });
-        LOAD_COUNT.store(count, SeqCst);
-    }
-    LAST_ROUTINE.store(start_routine, Relaxed);
+/// Runtime code. False if it has been done before.
+pub fn unhook_all() -> bool {
+    let is_first = !IS_ALL_UNHOOKED.swap(true, SeqCst);
+    registry::with_all(|fibers| fibers.for_each(|fiber| set_hooked(fiber, false)));
+    is_first
 }
 
 /// For a thread that the running fiber is about to make: its `Fiber::rule`, and whether it is unhooked.
 #[inline]
 pub fn decide_for_new_thread(start_routine: usize) -> (u32, bool) {
-    notice_new_objects(start_routine);
     match startup::settings().map(|settings| &settings.rules) {
-        Some(rules) if rules.select_any() && !has_go() => apply_rules(rules, start_routine),
-        _ => (0, has_go()),
+        Some(rules) if rules.select_any() && !is_all_unhooked() => apply_rules(rules, start_routine),
+        _ => (0, is_all_unhooked()),
     }
 }
 
 fn apply_rules(rules: &Rules, start_routine: usize) -> (u32, bool) {
     static CREATED: AtomicU64 = AtomicU64::new(0);
+    static LOAD_COUNT: AtomicU64 = AtomicU64::new(0);
+    let loads = host::load_count();
+    if LOAD_COUNT.load(SeqCst) != loads {
+        gate::inside(|_| BY_ROUTINE.lock().clear());
+        LOAD_COUNT.store(loads, SeqCst);
+    }
     let index = CREATED.fetch_add(1, Relaxed) + 1;
     let known = gate::inside(|_| BY_ROUTINE.lock().get(&start_routine).copied()).flatten();
     let location = known.is_none().then(|| symbols::Location::of(start_routine)).flatten();
@@ -105,7 +94,7 @@ pub fn renamed(fiber: &'static Fiber) {
 
 /// Runtime code. The fiber must not end meanwhile. It moves before its next system call.
 pub fn set_hooked(fiber: &'static Fiber, hooks: bool) {
-    if !(hooks && has_go()) {
+    if !(hooks && is_all_unhooked()) {
         placement::ask_to_hook(fiber, hooks);
     }
 }

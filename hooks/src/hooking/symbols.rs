@@ -35,8 +35,7 @@ impl Location {
         let mut found = None;
         host::each_object(|object| {
             let offset = address.wrapping_sub(object.base) as u64;
-            let mut segments = object.headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
-            if segments.any(|header| offset.wrapping_sub(header.p_vaddr) < header.p_memsz) {
+            if object.segment_holding(address).is_some() {
                 found =
                     Some(Self { path: if object.path.is_empty() { program() } else { object.path }, offset });
             }

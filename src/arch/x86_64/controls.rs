@@ -6,6 +6,7 @@ use super::float;
 use crate::sync::{AtomicBool, Relaxed};
 
 const ARCH_SET_GS: i32 = 0x1001;
+const ARCH_SET_FS: i32 = 0x1002;
 const ARCH_GET_FS: i32 = 0x1003;
 const ARCH_GET_GS: i32 = 0x1004;
 const ARCH_GET_CPUID: i32 = 0x1011;
@@ -55,6 +56,9 @@ pub fn may_use_tiles() -> bool {
 pub fn changes_kernel_thread(request: i32) -> bool {
     if request == ARCH_REQ_XCOMP_PERM {
         MAY_USE_TILES.store(true, Relaxed);
+    }
+    if request == ARCH_SET_FS {
+        super::gate::distrust_thread_pointers();
     }
     !matches!(
         request,

@@ -4,6 +4,7 @@ use core::arch::asm;
 use core::arch::x86_64::{__cpuid, __cpuid_count};
 use core::mem::MaybeUninit;
 
+use super::site::Traits;
 use crate::sync::{AtomicBool, AtomicU32, Relaxed};
 
 /// Rounding modes, exception masks and exception flags: MXCSR, then the x87 control word and flags.
@@ -53,6 +54,7 @@ impl Environment {
     }
 }
 
+const X87: u32 = 1;
 const LEGACY: u32 = 0b11;
 const UPPER_YMM: u32 = 1 << 2;
 const UPPER_ZMM: u32 = 1 << 6;
@@ -118,32 +120,36 @@ pub fn tiles_in_use() -> bool {
     REPORTS_USE.load(Relaxed) && xgetbv(1) & (TILE_CONFIGURATION | TILE_DATA) != 0
 }
 
-/// Whether any vector register holds more than its low 128 bits.
-#[inline]
-pub fn wide_registers_in_use() -> bool {
-    let in_use = if REPORTS_USE.load(Relaxed) { xgetbv(1) } else { COMPONENTS.load(Relaxed) };
-    in_use & (UPPER_YMM | UPPER_ZMM) != 0
+/// Whether the caller at a site with these traits may have values in registers that the gate does not
+/// save. The runtime's own code leaves them alone, but another fiber would not.
+#[inline(always)]
+pub fn has_other_live_registers(site: Traits) -> bool {
+    site.intersects(Traits::INLINE | Traits::WIDE_VECTORS | Traits::MAYBE_WIDE) && {
+        let in_use = if REPORTS_USE.load(Relaxed) { xgetbv(1) } else { COMPONENTS.load(Relaxed) };
+        let live =
+            if site.contains(Traits::INLINE) { X87 | UPPER_YMM | AVX512 } else { UPPER_YMM | UPPER_ZMM };
+        site.contains(Traits::WIDE_VECTORS) || in_use & live != 0
+    }
 }
 
-/// Runs `work`, which may switch fibers, and then puts back the vector state beyond `xmm0` to `xmm15`.
+/// Runs `work`, which switches fibers, and then puts those registers back.
 #[cold]
 #[inline(never)]
-pub fn keeping_wide_registers<R>(work: impl FnOnce() -> R) -> R {
+pub fn keeping_other_registers(work: impl FnOnce()) {
     #[repr(align(64))]
     struct Image(MaybeUninit<[u8; 2688]>);
 
-    let components = COMPONENTS.load(Relaxed) & (UPPER_YMM | AVX512);
-    if components == 0 {
-        return work();
-    }
+    let components = COMPONENTS.load(Relaxed) & (X87 | UPPER_YMM | AVX512);
     let mut image = Image(MaybeUninit::uninit());
-    // SAFETY: the image reaches to the end of the AVX-512 state, and the processor has AVX.
+    // SAFETY: the image reaches to the end of the AVX-512 state. The next fiber expects an empty x87 stack.
     unsafe {
         save(image.0.as_mut_ptr().cast(), components);
-        asm!("vzeroupper", options(nomem, nostack));
+        asm!("emms", options(nomem, nostack));
+        if components & UPPER_YMM != 0 {
+            asm!("vzeroupper", options(nomem, nostack));
+        }
     }
-    let result = work();
+    work();
     // SAFETY: the image was written above; compiled code here uses none of these components.
     unsafe { asm!("xrstor64 [{}]", in(reg) &image, in("eax") components, in("edx") 0, options(nostack)) };
-    result
 }

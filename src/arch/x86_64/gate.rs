@@ -18,8 +18,10 @@ use core::arch::{asm, global_asm};
 use core::mem::{MaybeUninit, offset_of};
 
 use super::registers::Registers;
+use super::signal_frame::SignalInfo;
+use super::site::Traits;
 use crate::outcome::Restart;
-use crate::sync::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, Relaxed};
+use crate::sync::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, Relaxed, SeqCst};
 
 pub(super) const RED_ZONE: usize = 128;
 pub(super) const SYSCALL_LENGTH: usize = 2;
@@ -31,6 +33,8 @@ pub struct Header {
     pub in_runtime: AtomicBool,
     /// The child processes that use its thread-local storage.
     pub borrowers: AtomicU8,
+    /// The `Traits` of the site whose call it is in.
+    traits: AtomicU8,
     /// Not zero while something must be done before the program continues.
     pub attention: AtomicU32,
     /// The kernel thread that runs the fiber now, or 0.
@@ -43,8 +47,19 @@ impl Header {
     pub fn reset(&self) {
         self.in_runtime.store(true, Relaxed);
         self.borrowers.store(0, Relaxed);
+        self.set_traits(Traits::empty());
         self.attention.store(0, Relaxed);
         self.running_on.store(0, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn traits(&self) -> Traits {
+        Traits::from_bits_retain(self.traits.load(Relaxed))
+    }
+
+    #[inline(always)]
+    pub fn set_traits(&self, traits: Traits) {
+        self.traits.store(traits.bits(), Relaxed);
     }
 }
 
@@ -53,8 +68,10 @@ impl Header {
 pub struct Frame {
     /// `pc` is the address in the original code, `r11` the real continuation, `rcx` the fiber.
     pub registers: Registers,
-    /// Not zero if `xmm` was left out, since the site has nothing in those registers.
-    has_dead_vectors: usize,
+    /// The overflow flag, and the low byte of the flags.
+    flags: [u8; 2],
+    /// With `DEAD_VECTORS`, neither `xmm` nor `flags` is put back.
+    pub traits: Traits,
     /// Has room for `xmm` to be aligned, wherever the frame is.
     xmm: MaybeUninit<[u64; 33]>,
 }
@@ -62,7 +79,8 @@ pub struct Frame {
 impl Frame {
     /// A frame that continues with `registers`, which were copied from another frame.
     pub fn new(registers: Registers, fiber: &Header) -> Self {
-        let mut frame = Self { registers, has_dead_vectors: 1, xmm: MaybeUninit::uninit() };
+        let mut frame =
+            Self { registers, flags: [0; 2], traits: Traits::DEAD_VECTORS, xmm: MaybeUninit::uninit() };
         frame.registers.rcx = core::ptr::from_ref(fiber) as usize;
         frame
     }
@@ -71,9 +89,14 @@ impl Frame {
         (self.xmm.as_ptr() as usize).next_multiple_of(16) as _
     }
 
-    /// The address in the stub at which the program continues.
-    pub fn continuation(&self) -> usize {
-        self.registers.r11
+    pub(super) fn flags(&self) -> u64 {
+        const INTERRUPTS_ENABLED: u64 = 1 << 9;
+        u64::from(self.flags[0]) << 11 | INTERRUPTS_ENABLED | u64::from(self.flags[1])
+    }
+
+    /// Makes the program continue there, and not in the stub that it came from.
+    pub fn continue_at(&mut self, address: usize) {
+        self.registers.r11 = address;
     }
 
     /// Steps back, so that the stub's own `syscall` instruction makes the call.
@@ -107,6 +130,19 @@ pub trait Handlers {
     unsafe extern "C" fn attend(frame: &mut Frame, fiber: &'static Header);
     /// Serves a kernel thread that is no fiber. It may be using a fiber's thread-local storage.
     unsafe extern "C" fn foreign(frame: &mut Frame, lender: Option<&'static Header>);
+    /// Whether the caller's thread pointer is a fiber's. Asked only after `distrust_thread_pointers`.
+    extern "C" fn has_fibers_locals() -> bool;
+}
+
+static DISTRUSTS_THREAD_POINTERS: AtomicBool = AtomicBool::new(false);
+
+pub fn distrusts_thread_pointers() -> bool {
+    DISTRUSTS_THREAD_POINTERS.load(SeqCst)
+}
+
+/// Called before some kernel thread gets a thread pointer that may not be glibc's, below which the gate must not read.
+pub fn distrust_thread_pointers() {
+    DISTRUSTS_THREAD_POINTERS.store(true, SeqCst);
 }
 
 pub enum Gate {}
@@ -128,6 +164,28 @@ pub fn pass_through() {
         safe fn eastio_gate_visit();
     }
     eastio_gate_visit();
+}
+
+/// Sends a thread to the gate from just after a call that the kernel has trapped. A 32-bit call, or the
+/// return from a signal, cannot be served there: the thread is then set to make it again, and this is false.
+pub fn divert(registers: &mut Registers, info: &SignalInfo) -> bool {
+    let can_serve = info.call_architecture() == super::abi::AUDIT_ARCHITECTURE
+        && registers.result != libc::SYS_rt_sigreturn as usize;
+    if can_serve {
+        (registers.rcx, registers.r11, registers.pc) =
+            (registers.pc, address_of!(eastio_gate_netted), entry());
+    } else {
+        registers.pc -= SYSCALL_LENGTH;
+    }
+    can_serve
+}
+
+/// Makes an interrupted thread pass through the gate, and then continue with every register as it was.
+pub fn interpose_visit(registers: &mut Registers) {
+    registers.sp -= RED_ZONE + size_of::<usize>();
+    // SAFETY: this is where the kernel would put a signal's frame.
+    unsafe { (registers.sp as *mut usize).write_unaligned(registers.pc) };
+    registers.pc = address_of!(eastio_gate_interlude);
 }
 
 /// Sorts out a signal that arrived at the gate's edge, where `in_runtime` is clear. Returns whether
@@ -152,7 +210,7 @@ global_asm!(
     ".cfi_def_cfa rsp, 0",
     ".cfi_register rip, rcx",
     // A stack that is about to overflow does so here, where the fault is still the program's.
-    "test [rsp - {size} - 512], eax",
+    "mov [rsp - {size} - 512], eax",
     "lea rsp, [rsp - {size}]",
     ".cfi_def_cfa_offset {size}",
     ".set eastio_slot, 0",
@@ -165,20 +223,25 @@ global_asm!(
     ".cfi_offset rbx, 88 - {size}",
     "lea rax, [rsp + {size}]",
     "mov [rsp + 120], rax",
+    "lahf",
+    "seto al",
+    "mov [rsp + {flags}], ax",
     "or r11, {stub_size} - 1",
     "movzx eax, byte ptr [r11]",
-    "and eax, {dead_vectors}",
-    "mov [rsp + {has_dead_vectors}], rax",
+    "mov [rsp + {traits}], al",
+    "mov rbx, rsp",
+    ".cfi_def_cfa_register rbx",
+    "and rsp, -16",
+    "test al, {dead_vectors}",
     "jnz 7f",
-    "lea rax, [rsp + {xmm} + 15]",
+    "lea rax, [rbx + {xmm} + 15]",
     "and rax, -16",
     ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
     "movaps [rax + 16 * \\n], xmm\\n",
     ".endr",
+    "cmp byte ptr [rip + {distrusts}], 0",
+    "jne 12f",
     "7:",
-    "mov rbx, rsp",
-    ".cfi_def_cfa_register rbx",
-    "and rsp, -16",
     "mov rdi, rbx",
     "mov rax, [rip + eastio_current@GOTTPOFF]",
     "mov rsi, fs:[rax]",
@@ -209,13 +272,16 @@ global_asm!(
     "mov byte ptr [rsi], 1",
     "jmp 6f",
     "5:",
-    "cmp qword ptr [rsp + {has_dead_vectors}], 0",
+    "test byte ptr [rsp + {traits}], {dead_vectors}",
     "jne 9f",
     "lea rax, [rsp + {xmm} + 15]",
     "and rax, -16",
     ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
     "movaps xmm\\n, [rax + 16 * \\n]",
     ".endr",
+    "movzx eax, word ptr [rsp + {flags}]",
+    "add al, 0x7f",
+    "sahf",
     "9:",
     "mov r8, [rsp]",
     "mov r9, [rsp + 8]",
@@ -250,6 +316,12 @@ global_asm!(
     "mov rdi, rbx",
     "mov rsi, [rbx + 112]",
     "jmp eastio_gate_inside",
+    "12:",
+    "call {has_fibers_locals}",
+    "test al, al",
+    "jnz 7b",
+    "mov rdi, rbx",
+    "xor esi, esi",
     "3:",
     "call {foreign}",
     "mov rsp, rbx",
@@ -264,8 +336,8 @@ global_asm!(
     "jmp 4b",
     end_function!("eastio_gate"),
     //
-    // A stub of our own, called as a function, so it does not matter whether vectors are kept.
-    // Stepping back from it lands on a harmless `syscall`.
+    // A stub of our own, called as a function. Stepping back from it lands on a harmless `syscall`.
+    ".balign {stub_size}",
     function!("eastio_gate_visit"),
     "mov eax, {getpid}",
     "lea rcx, [rip + 2f]",
@@ -275,13 +347,49 @@ global_asm!(
     "2:",
     "ret",
     end_function!("eastio_gate_visit"),
+    ".org eastio_gate_visit + {stub_size} - 1, 0xcc",
+    ".byte {dead_vectors}",
+    function!("eastio_gate_interlude"),
+    ".cfi_signal_frame",
+    ".cfi_def_cfa_offset {red_zone} + 8",
+    ".cfi_offset rip, -{red_zone} - 8",
+    ".irp step, pushfq, \"push rax\", \"push rcx\", \"push r11\"",
+    "\\step",
+    ".cfi_adjust_cfa_offset 8",
+    ".endr",
+    "cld",
+    "mov eax, {gettid}",
+    "lea rcx, [rip + 2f]",
+    "mov r11, rcx",
+    "jmp eastio_gate",
+    // Stepping back lands here, and makes no call.
+    ".byte 0x66, 0x90",
+    "2:",
+    ".irp step, \"pop r11\", \"pop rcx\", \"pop rax\", popfq",
+    "\\step",
+    ".cfi_adjust_cfa_offset -8",
+    ".endr",
+    "ret {red_zone}",
+    end_function!("eastio_gate_interlude"),
+    ".org eastio_gate_interlude + {stub_size} - 1, 0xcc",
+    ".byte {inline}",
+    // Only the traits of this one are used.
+    symbol!("eastio_gate_netted"),
+    ".fill {stub_size} - 1, 1, 0xcc",
+    ".byte {netted}",
     size = const RED_ZONE + size_of::<Frame>(),
-    has_dead_vectors = const offset_of!(Frame, has_dead_vectors),
+    flags = const offset_of!(Frame, flags),
+    traits = const offset_of!(Frame, traits),
     xmm = const offset_of!(Frame, xmm),
     attention = const offset_of!(Header, attention),
     running_on = const offset_of!(Header, running_on),
     stub_size = const super::site::STUB_SIZE,
-    dead_vectors = const super::site::Traits::DEAD_VECTORS.bits(),
+    dead_vectors = const Traits::DEAD_VECTORS.bits(),
+    red_zone = const RED_ZONE,
+    inline = const Traits::INLINE.bits(),
+    netted = const Traits::RAW.union(Traits::INLINE).union(Traits::NETTED).bits(),
+    distrusts = sym DISTRUSTS_THREAD_POINTERS,
+    has_fibers_locals = sym <Gate as Handlers>::has_fibers_locals,
     gettid = const libc::SYS_gettid,
     getpid = const libc::SYS_getpid,
     dispatch = sym <Gate as Handlers>::dispatch,

@@ -31,6 +31,11 @@ impl SignalInfo {
         Self { signal, errno: 0, code, padding: 0, fields }
     }
 
+    /// For a system call that the kernel has trapped.
+    pub(super) fn call_architecture(&self) -> u32 {
+        self.fields[3]
+    }
+
     /// The process and the user, for a signal that a process sent.
     pub fn sender(&self) -> (u32, u32) {
         (self.fields[0], self.fields[1])
@@ -161,7 +166,7 @@ impl Origin<'_> {
                     ((image + size) as *mut u32).write_unaligned(TRAILER_MAGIC);
                 }
                 ThreadState::reset_for_handler();
-                let eflags = 0x246;
+                let eflags = frame.flags();
                 let mut registers = frame.registers;
                 (registers.rcx, registers.r11) = (registers.pc, eflags as usize);
                 let user_code_and_stack_segments = 0x33 | 0x2b << 48;

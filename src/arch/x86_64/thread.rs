@@ -55,6 +55,14 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
+/// The same, from the register, which need not point at anything.
+pub fn base() -> usize {
+    let base;
+    // SAFETY: the gate opens only where the kernel allows it.
+    unsafe { asm!("rdfsbase {}", out(reg) base, options(nomem, nostack, preserves_flags)) };
+    base
+}
+
 /// Asks for a thread's stack canary, and the first of its thread-local variables.
 #[inline]
 pub fn prefetch_locals(thread_pointer: usize) {

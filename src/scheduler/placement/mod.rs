@@ -10,7 +10,7 @@ mod visit;
 
 pub use home::{await_home_asleep, awaited_at, come_home, consider_roaming, home_mask, wake_home};
 pub(super) use home::{fetch_main, send_home};
-pub use requests::{answer, ask_to_hook, pin_thread, recall_main};
+pub use requests::{answer, ask_to_hook, ask_to_reconsider, pin_thread, recall_main};
 pub use state::{Placement, Reasons, State};
 pub use visit::{Visit, move_to};
 

@@ -4,7 +4,7 @@ use super::{Reasons, bind, diverge, home, unbind};
 use crate::fiber::{Attention, Current, Fiber, registry};
 use crate::log;
 use crate::outcome::{Interrupted, Outcome, Restart};
-use crate::scheduler::park;
+use crate::scheduler::{Lifecycle, park};
 use crate::sys::Sysno;
 use crate::sys::clock::{Deadline, MICROSECOND};
 
@@ -75,6 +75,12 @@ pub fn ask_to_hook(target: &'static Fiber, is_hooked: bool) {
     }
 }
 
+/// Has a bound fiber look whether it must still be. A call that it is blocked in, in the kernel, is not disturbed.
+pub fn ask_to_reconsider(target: &'static Fiber) {
+    target.demand(Attention::RECONSIDER);
+    park::wake(target, None);
+}
+
 /// Asks the main thread to come home, if it is roaming.
 pub fn recall_main() {
     if let Some(main) = home::main().filter(|main| main.is_roaming()) {
@@ -99,5 +105,8 @@ pub fn answer(fiber: Current, requests: Attention) {
     }
     if requests.contains(Attention::REHOOK) && fiber.reasons().contains(Reasons::UNHOOKED) {
         unbind(fiber, Reasons::UNHOOKED);
+    }
+    if requests.contains(Attention::RECONSIDER) {
+        Fiber::reconsider(fiber);
     }
 }

@@ -43,6 +43,8 @@ bitflags! {
         const MAIN = 1 << 4;
         /// It has left the scheduler that its kernel thread came from, and so can never give that back.
         const DIVERGED = 1 << 5;
+        /// It holds or waits for a robust lock, in which its kernel thread's id stands.
+        const ROBUST_LOCK = 1 << 6;
     }
 }
 

@@ -35,7 +35,7 @@ pub struct eastio_stats_t {
 #[unsafe(no_mangle)]
 pub extern "C" fn eastio_set_hook_enable(enable: bool) -> c_int {
     call(|me| {
-        if !me.has_gate() || hooking::has_go() {
+        if !me.has_gate() || hooking::is_all_unhooked() {
             return if enable { Err(Errno::OPNOTSUPP) } else { Ok(()) };
         }
         me.enter(|fiber| {

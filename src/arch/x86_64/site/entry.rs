@@ -3,56 +3,58 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use iced_x86::{Code, Decoder, DecoderOptions, FlowControl};
-
-use super::stub::relative;
+use super::function::{Extent, Function};
+use super::instruction::Flow;
+use super::stub::{Stub, padded, relative};
 use super::{JUMP_LENGTH, STUB_SIZE};
 
 pub struct Entry {
     /// The whole instructions that run in the stub.
     pub moved: Range<usize>,
-    pub stub: Vec<u8>,
+    pub stub: Stub,
 }
 
 /// Plans for `code`, a function at `address`, and a stub at `at`. `None` if there is no room.
 pub fn plan_entry(code: &[u8], address: usize, at: usize) -> Option<Entry> {
-    let mut decoder = Decoder::with_ip(64, code, address as u64, DecoderOptions::NONE);
-    let (mut moved, mut stub) = (address..address, Vec::with_capacity(STUB_SIZE));
+    let extent = Extent { code, address, length: code.len(), has_landing_pads: false };
+    let mut function = Function::follow_from_start(extent, |_| false);
+    function.follow_the_rest();
+    // Indirect calls must still land on it.
+    let start = function.instruction(0).filter(|first| first.is_landing()).map_or(0, |first| first.length());
+    let (mut end, mut stub) = (start, Vec::with_capacity(STUB_SIZE));
     let branch = |stub: &mut Vec<u8>, opcode: &[u8], target: usize| {
         stub.extend(opcode);
         stub.extend(relative(at + stub.len() + 4, target)?);
         Some(())
     };
-    while moved.len() < JUMP_LENGTH {
-        let instruction = decoder.decode();
-        let (start, target) = (moved.end, instruction.near_branch_target() as usize);
-        moved.end = instruction.next_ip() as usize;
-        match instruction.flow_control() {
-            // Indirect calls must still land on it.
-            _ if instruction.code() == Code::Endbr64 && start == address => moved.start = moved.end,
-            FlowControl::Next => {
-                let field = stub.len() + decoder.get_constant_offsets(&instruction).displacement_offset();
-                stub.extend(&code[start - address..moved.end - address]);
-                if instruction.is_ip_rel_memory_operand() {
-                    let displacement =
-                        relative(at + stub.len(), instruction.ip_rel_memory_address() as usize)?;
-                    stub[field..][..4].copy_from_slice(&displacement);
+    while end - start < JUMP_LENGTH {
+        let instruction = function.instruction(end)?;
+        let bytes = &code[end..][..instruction.length()];
+        end += bytes.len();
+        let target = |distance| (address + end).wrapping_add_signed(distance);
+        match (instruction.flow(), bytes) {
+            (Flow::Next, _) => {
+                let field = instruction.displacement_offset(bytes).map(|offset| stub.len() + offset);
+                stub.extend(bytes);
+                if let Some(displacement) = instruction.displacement() {
+                    let displacement = relative(at + stub.len(), target(displacement as isize))?;
+                    stub[field?..][..4].copy_from_slice(&displacement);
                 }
             }
-            FlowControl::ConditionalBranch if instruction.is_jcc_short_or_near() => {
-                branch(&mut stub, &[0x0f, 0x7f + instruction.condition_code() as u8], target)?
+            (Flow::Branch(distance), [opcode, _] | [_, opcode, _, _, _, _])
+                if instruction.is_conditional_jump() =>
+            {
+                branch(&mut stub, &[0x0f, 0x80 | opcode & 0xf], target(distance))?
             }
-            FlowControl::UnconditionalBranch if moved.len() >= JUMP_LENGTH => {
-                branch(&mut stub, &[0xe9], target)?
+            (Flow::Jump(distance), _) if end - start >= JUMP_LENGTH => {
+                branch(&mut stub, &[0xe9], target(distance))?
             }
             _ => return None,
         }
     }
-    branch(&mut stub, &[0xe9], moved.end)?;
-    stub.resize(STUB_SIZE, 0xcc);
-    let mut instructions = Decoder::with_ip(64, code, address as u64, DecoderOptions::NONE).into_iter();
-    let is_entered = instructions.any(|one| moved.contains(&(one.near_branch_target() as usize)));
-    (!is_entered).then_some(Entry { moved, stub })
+    branch(&mut stub, &[0xe9], address + end)?;
+    let is_entered = function.has_bad_bytes || function.has_target_in(start..end);
+    (!is_entered).then_some(Entry { moved: address + start..address + end, stub: padded(&stub) })
 }
 
 #[cfg(test)]

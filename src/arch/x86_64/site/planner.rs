@@ -1,19 +1,19 @@
-//! Finds the sites of one function, and room for a jump at each.
+//! Finds the sites of one function, and a route from each to its stub.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
-use iced_x86::{Code, Decoder, DecoderOptions, EncodingKind, FlowControl, Instruction, Mnemonic, Register};
+use super::function::{Extent, Function};
+use super::instruction::{Flow, Instruction};
+use super::stub::MOST_MOVED;
+use super::{JUMP_LENGTH, Route, SHORT_JUMP_LENGTH, SYSCALL, Site, Traits, resembles_call};
 
-use super::{JUMP_LENGTH, Site, Traits};
-
-/// No five bytes can be taken round the `syscall` at this address.
-#[derive(Debug, PartialEq, Eq)]
-pub struct NoRoom(pub usize);
-
-/// glibc's signal return. Unwinders know it by these bytes, and its unwind data starts a byte early.
+/// Unwinders know the return from a signal by these bytes.
 const SIGNAL_RETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+/// No compiler aligns functions to less.
+const FUNCTION_ALIGNMENT: usize = 16;
 
-/// The addresses of functions that say something about a site.
+/// The addresses of glibc's functions that say something about a site.
 #[derive(Clone, Copy, Default)]
 pub struct Landmarks {
     /// `syscall(2)`.
@@ -23,233 +23,222 @@ pub struct Landmarks {
     pub fatal_error: Option<usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Syscall,
-    /// Sets the call's number to a constant.
-    Number(u32),
-    Movable,
-    /// Movable, with a displacement from the instruction pointer.
-    Relative,
-    Return,
-    Fixed,
+/// Whose code a function is.
+#[derive(Clone, Copy)]
+pub enum Maker {
+    /// It keeps no data among its code, and `tests/sites.rs` shows that no unseen branch leads into a window.
+    /// It gets no traps, since it also runs where no handler would catch one.
+    Glibc(Landmarks, Traits),
+    Other,
 }
 
-struct Decoded {
-    start: usize,
-    /// Takes in the padding after a `ret`, which `length` does not.
-    end: usize,
-    length: usize,
-    kind: Kind,
+#[derive(Default)]
+pub struct Findings {
+    /// In order of address.
+    pub sites: Vec<Site>,
+    /// The first address at which there is, or may be, a call that no patch will catch.
+    pub uncaught: Option<usize>,
 }
 
-fn classify(instruction: &Instruction) -> Kind {
-    match instruction.code() {
-        Code::Syscall => Kind::Syscall,
-        Code::Retnq => Kind::Return,
-        Code::Mov_r32_imm32 if instruction.op0_register() == Register::EAX => {
-            Kind::Number(instruction.immediate32())
-        }
-        // An indirect jump may land on `endbr64`, and a debugger's probe on a `nop`.
-        Code::Endbr64 | Code::Nopd => Kind::Fixed,
-        _ if instruction.flow_control() != FlowControl::Next => Kind::Fixed,
-        _ if instruction.is_ip_rel_memory_operand() => Kind::Relative,
-        _ => Kind::Movable,
-    }
+struct Planner<'a> {
+    function: Function<'a>,
+    /// No branch that the planner does not know of leads into the function.
+    is_closed: bool,
+    /// What earlier sites have moved or written to.
+    taken: Vec<Range<usize>>,
 }
 
-/// Plans the sites in `code`, a function at `address` with the padding after it. `is_needed` is
-/// asked about each site whose call is known.
+/// Plans the `candidates`, which are the offsets of a `syscall`'s two bytes in order. `is_needed` is asked
+/// about each site whose call is known.
 pub fn plan(
-    code: &[u8],
-    address: usize,
-    Landmarks { raw_call, fatal_error }: Landmarks,
+    extent: Extent,
+    candidates: &[usize],
+    maker: Maker,
     is_needed: impl Fn(u32) -> bool,
-) -> Result<Vec<Site>, NoRoom> {
-    if code.get(1..).is_some_and(|rest| rest.starts_with(&SIGNAL_RETURN)) {
-        return Ok(Vec::new());
+    findings: &mut Findings,
+) {
+    let is_settled =
+        |function: &Function, call: usize| function.is_interior(call) || is_signal_return(extent.code, call);
+    let are_settled = |function: &Function| candidates.iter().all(|&call| is_settled(function, call));
+    let mut function = Function::follow_from_start(extent, are_settled);
+    if are_settled(&function) {
+        return;
     }
-    let mut decoder = Decoder::with_ip(64, code, address as u64, DecoderOptions::NONE);
-    let mut instruction = Instruction::default();
-    let mut decoded = Vec::with_capacity(code.len() / 3);
-    let mut targets = Vec::new();
-    let mut traits = if address == raw_call { Traits::RAW } else { Traits::empty() };
-    let mut padding_from = None;
-    let (mut calls_fatal_error, mut uses_vectors) = (false, false);
-    while decoder.can_decode() {
-        decoder.decode_out(&mut instruction);
-        let (start, end) = (instruction.ip() as usize, instruction.next_ip() as usize);
-        if instruction.near_branch_target() != 0 {
-            targets.push(instruction.near_branch_target() as usize);
-        }
-        if instruction.encoding() != EncodingKind::Legacy {
-            traits |= Traits::WIDE_VECTORS;
-        }
-        calls_fatal_error |=
-            instruction.is_call_near() && Some(instruction.near_branch_target() as usize) == fatal_error;
-        uses_vectors = uses_vectors
-            || (0..instruction.op_count())
-                .any(|operand| instruction.op_register(operand).is_vector_register());
-        match decoded.last_mut() {
-            // The padding after a `ret` is never run, so it counts as part of it.
-            Some(Decoded { end: last, .. })
-                if padding_from == Some(start) && instruction.mnemonic() == Mnemonic::Nop =>
-            {
-                *last = end;
-                padding_from = Some(end);
-            }
-            _ => {
-                let kind = classify(&instruction);
-                padding_from = (kind == Kind::Return).then_some(end);
-                decoded.push(Decoded { start, end, length: instruction.len(), kind });
-            }
-        }
+    let is_glibc = matches!(maker, Maker::Glibc(..));
+    let has_hidden_entries = function.has_indirect_jump || extent.has_landing_pads;
+    let reached: Vec<_> = candidates.iter().map(|&call| function.length_at(call) != 0).collect();
+    if is_glibc || has_hidden_entries {
+        function.follow_the_rest();
     }
-
-    traits.set(
-        Traits::DEAD_VECTORS,
-        calls_fatal_error && !uses_vectors && !traits.contains(Traits::WIDE_VECTORS),
-    );
-    let mut sites: Vec<Site> = Vec::new();
-    for (index, call) in decoded.iter().enumerate().filter(|(_, one)| one.kind == Kind::Syscall) {
-        let number = index.checked_sub(1).map(|before| decoded[before].kind);
-        if matches!(number, Some(Kind::Number(number)) if !targets.contains(&call.start) && !is_needed(number))
-        {
+    let is_closed = !function.has_bad_bytes && (is_glibc || !(has_hidden_entries || function.jumps_out));
+    let traits = traits(&function, maker);
+    let mut planner = Planner { function, is_closed, taken: Vec::new() };
+    for (&call, is_reached) in candidates.iter().zip(reached) {
+        let function = &planner.function;
+        if is_settled(function, call) {
             continue;
         }
-        let free_from = sites.last().map_or(address, |site| site.moved.end);
-        let moved = make_room(&decoded, index, free_from, &targets).ok_or(NoRoom(call.start))?;
-        let start = moved[0].start;
-        let displacement = moved.iter().find(|one| one.kind == Kind::Relative).map(|one| {
-            let mut decoder = Decoder::new(64, &code[one.start - address..], DecoderOptions::NONE);
-            let instruction = decoder.decode();
-            (one.start - start + decoder.get_constant_offsets(&instruction).displacement_offset()) as u8
-        });
-        let last = &moved[moved.len() - 1];
-        let end = if last.kind == Kind::Return {
-            (last.start + last.length).max(start + JUMP_LENGTH)
-        } else {
-            last.end
-        };
-        sites.push(Site { address: call.start, moved: start..end, displacement, traits });
+        let is_plausible = || resembles_call(extent.code, call);
+        let is_proven = is_reached
+            || (function.length_at(call) != 0 && !function.has_bad_bytes && (is_glibc || is_plausible()));
+        if is_proven && planner.known_number(call).is_some_and(|number| !is_needed(number)) {
+            continue;
+        }
+        let is_plain = is_proven && !function.is_overlapped(call) && function.length_at(call + 1) == 0;
+        match is_plain.then(|| planner.site(call, is_glibc, traits)).flatten() {
+            Some(site) => findings.sites.push(site),
+            None if is_proven || is_plausible() => _ = findings.uncaught.get_or_insert(extent.address + call),
+            None => {}
+        }
     }
-    Ok(sites)
 }
 
-/// Picks neighbours of `decoded[call]` until a jump fits: those before it if it can, else those after.
-/// A relative instruction is longer than a jump, so at most one is picked.
-fn make_room<'a>(
-    decoded: &'a [Decoded],
-    call: usize,
-    free_from: usize,
-    targets: &[usize],
-) -> Option<&'a [Decoded]> {
-    let is_movable = |one: &Decoded| matches!(one.kind, Kind::Number(_) | Kind::Movable | Kind::Relative);
-    let is_target = |one: &Decoded| targets.iter().any(|target| (one.start..one.end).contains(target));
-    // glibc skips a `lock` prefix by jumping into its instruction.
-    let is_split = |one: &Decoded| targets.iter().any(|target| (one.start + 1..one.end).contains(target));
-    if is_split(&decoded[call]) {
-        return None;
+fn is_signal_return(code: &[u8], call: usize) -> bool {
+    code[..call + SYSCALL.len()].ends_with(&SIGNAL_RETURN)
+}
+
+fn traits(function: &Function, maker: Maker) -> Traits {
+    let Maker::Glibc(Landmarks { raw_call, fatal_error }, mut traits) = maker else {
+        return Traits::RAW | Traits::INLINE;
+    };
+    traits.set(Traits::RAW | Traits::MAYBE_WIDE, function.extent.address == raw_call);
+    traits.set(Traits::WIDE_VECTORS, function.is_wide);
+    let calls_fatal_error = fatal_error.is_some_and(|address| function.callees.contains(&address));
+    traits.set(
+        Traits::DEAD_VECTORS,
+        calls_fatal_error && !function.instructions().any(|one| one.uses_vectors()),
+    );
+    traits
+}
+
+impl Planner<'_> {
+    /// The call's number, if every path to it has just set that to the same constant.
+    fn known_number(&self, call: usize) -> Option<u32> {
+        let is_only_path = self.is_closed && !self.function.has_target_in(call..call + 1);
+        self.function.instruction(self.function.previous(call).filter(|_| is_only_path)?)?.number()
     }
-    let (mut first, mut last) = (call, call);
-    let has_room = |first: usize, last: usize| decoded[last].end - decoded[first].start >= JUMP_LENGTH;
-    while !has_room(first, last)
-        && !is_target(&decoded[first])
-        && first > 0
-        && is_movable(&decoded[first - 1])
-        && !is_split(&decoded[first - 1])
-        && decoded[first - 1].start >= free_from
-    {
-        first -= 1;
-    }
-    while !has_room(first, last) {
-        let next = decoded.get(last + 1).filter(|next| !is_target(next))?;
-        if decoded[last].kind == Kind::Return || !(is_movable(next) || next.kind == Kind::Return) {
-            return None;
+
+    /// Prefers the routes that are right wherever a branch may lead, and then those that need no trap.
+    fn site(&mut self, call: usize, is_glibc: bool, traits: Traits) -> Option<Site> {
+        let alone = call..call + SYSCALL.len();
+        let window = || self.window(call).map(|moved| (moved, Route::Window));
+        let hop = || self.hop(call).map(|route| (alone.clone(), route));
+        let (moved, route) = if is_glibc {
+            window().or_else(hop)?
+        } else {
+            let ahead = self.ahead(call).map(|start| (start..alone.end, Route::Ahead));
+            let is_only_path =
+                |(moved, _): &(Range<usize>, _)| !self.function.has_target_in(moved.start + 1..moved.end);
+            let quick = ahead.clone().filter(is_only_path).or_else(hop).or_else(window);
+            quick.or(ahead).unwrap_or((alone.clone(), Route::Trap))
+        };
+        let Extent { code, address, .. } = self.function.extent;
+        let displacement = moved.clone().find_map(|at| {
+            let offset = self.function.instruction(at)?.displacement_offset(&code[at..])?;
+            Some((at - moved.start + offset) as u8)
+        });
+        let setter = self
+            .leading_to(call)
+            .filter_map(|at| self.function.instruction(at))
+            .find(Instruction::sets_number);
+        let number = setter.and_then(|setter| setter.number());
+        self.taken.push(moved.clone());
+        if let Route::Hop { to, .. } = route {
+            self.taken.push(to - address..to - address + JUMP_LENGTH);
         }
-        last += 1;
+        let moved = address + moved.start..address + moved.end;
+        Some(Site { address: address + call, moved, displacement, route, number, traits })
     }
-    Some(&decoded[first..=last])
+
+    fn is_free(&self, range: Range<usize>) -> bool {
+        self.taken.iter().all(|taken| taken.end <= range.start || range.end <= taken.start)
+    }
+
+    /// The end of the instruction at `at`, if it can run in a stub. glibc skips a `lock` prefix by
+    /// jumping into its instruction.
+    fn movable(&self, at: usize) -> Option<usize> {
+        let end = at + self.function.instruction(at).filter(Instruction::is_movable)?.length();
+        (self.is_free(at..end) && !self.function.has_target_in(at + 1..end)).then_some(end)
+    }
+
+    /// The starts of the movable instructions that lead to `call`, nearest first.
+    fn leading_to(&self, call: usize) -> impl Iterator<Item = usize> {
+        let step = |&at: &usize| self.function.previous(at).filter(|&start| self.movable(start).is_some());
+        core::iter::successors(Some(call), step).skip(1)
+    }
+
+    /// The nearest instruction before the call that has room for a jump. Only it can have a displacement.
+    fn ahead(&self, call: usize) -> Option<usize> {
+        let mut near = self.leading_to(call).take_while(|start| call + SYSCALL.len() - start <= MOST_MOVED);
+        near.find(|&start| self.function.length_at(start) >= JUMP_LENGTH)
+    }
+
+    /// Picks neighbours until a jump fits: those before the call if it can, else those after. An
+    /// instruction with a displacement is longer than a jump, so at most one is picked.
+    fn window(&self, call: usize) -> Option<Range<usize>> {
+        let is_target = |at: usize| self.function.has_target_in(at..at + 1);
+        let mut moved = Some(call..call + SYSCALL.len()).filter(|_| self.is_closed)?;
+        for start in self.leading_to(call) {
+            if moved.len() >= JUMP_LENGTH || is_target(moved.start) {
+                break;
+            }
+            moved.start = start;
+        }
+        while moved.len() < JUMP_LENGTH {
+            let next = self.function.instruction(moved.end).filter(|_| !is_target(moved.end))?;
+            if next.flow() == Flow::Return {
+                let (end, wanted) = (moved.end + next.length(), moved.start + JUMP_LENGTH);
+                moved.end = end.max(wanted);
+                return Some(moved)
+                    .filter(|moved| self.padding_end(end) >= wanted && self.is_free(moved.clone()));
+            }
+            moved.end = self.movable(moved.end)?;
+        }
+        Some(moved)
+    }
+
+    /// Where the padding that starts at `start` ends. The next function may begin with a `nop` of its own.
+    fn padding_end(&self, start: usize) -> usize {
+        let Extent { address, length, .. } = self.function.extent;
+        let limit = (address + length).next_multiple_of(FUNCTION_ALIGNMENT) - address;
+        let step =
+            |&at: &usize| Some(at + self.function.padding_at(at)).filter(|&end| at < limit && end > at);
+        core::iter::successors(Some(start), step).last().unwrap_or(start)
+    }
+
+    /// Finds room for a jump within reach of a short one: after the function, or inside a long `nop`.
+    fn hop(&self, call: usize) -> Option<Route> {
+        let Extent { code, address, length, .. } = self.function.extent;
+        let is_usable = |to: usize| {
+            i8::try_from(to.wrapping_sub(call + SHORT_JUMP_LENGTH) as isize).is_ok()
+                && self.is_free(to..to + JUMP_LENGTH)
+        };
+        let last_start = self.padding_end(length).saturating_sub(JUMP_LENGTH);
+        if let Some(to) = (length..=last_start).find(|&to| is_usable(to)) {
+            return Some(Route::Hop { to: address + to, nop_end: None });
+        }
+        let long_nop_end = |at: usize| {
+            let is_boundary = self.function.length_at(at) != 0 || self.function.previous(at).is_some();
+            let end = at
+                + is_boundary
+                    .then(|| Instruction::decode(&code[at..]))?
+                    .filter(Instruction::is_nop)?
+                    .length();
+            // With no path to it, it is padding only if code follows.
+            let is_code =
+                self.function.length_at(at) != 0 || self.function.length_at(self.padding_end(at)) != 0;
+            let has_room = end - at >= SHORT_JUMP_LENGTH + JUMP_LENGTH && self.is_free(at..end);
+            (is_code && has_room && !self.function.has_target_in(at + 1..end)).then_some(end)
+        };
+        let reach = call.saturating_sub(i8::MAX as usize)..length.min(call + i8::MAX as usize);
+        reach.filter(|&at| is_usable(at + SHORT_JUMP_LENGTH)).find_map(|at| {
+            Some(Route::Hop {
+                to: address + at + SHORT_JUMP_LENGTH,
+                nop_end: Some(address + long_nop_end(at)?),
+            })
+        })
+    }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const AT: usize = 0x1000;
-
-    fn moved(code: &[u8]) -> Result<Vec<(usize, usize)>, NoRoom> {
-        let sites = plan(code, AT, Landmarks::default(), |number| number != 39)?;
-        Ok(sites.iter().map(|site| (site.moved.start - AT, site.moved.end - AT)).collect())
-    }
-
-    #[test]
-    fn takes_the_instruction_before() {
-        // mov eax, 1; syscall; ret
-        assert_eq!(moved(&[0xb8, 1, 0, 0, 0, 0x0f, 5, 0xc3]), Ok(vec![(0, 7)]));
-    }
-
-    #[test]
-    fn leaves_a_call_that_is_not_needed() {
-        assert_eq!(moved(&[0xb8, 39, 0, 0, 0, 0x0f, 5, 0xc3]), Ok(vec![]));
-    }
-
-    #[test]
-    fn takes_the_instruction_after_when_a_branch_lands_on_the_call() {
-        // mov eax, 39; again: syscall; cmp rax, -4; je again
-        let code = [0xb8, 39, 0, 0, 0, 0x0f, 5, 0x48, 0x83, 0xf8, 0xfc, 0x74, 0xf8];
-        assert_eq!(moved(&code), Ok(vec![(5, 11)]));
-    }
-
-    #[test]
-    fn takes_the_padding_after_a_return() {
-        // syscall; ret; nop dword ptr [rax]
-        assert_eq!(moved(&[0x0f, 5, 0xc3, 0x0f, 0x1f, 0]), Ok(vec![(0, 5)]));
-    }
-
-    #[test]
-    fn takes_all_of_a_return_with_a_prefix() {
-        // xor eax, eax; syscall; rep ret
-        assert_eq!(moved(&[0x31, 0xc0, 0x0f, 5, 0xf3, 0xc3]), Ok(vec![(0, 6)]));
-    }
-
-    #[test]
-    fn leaves_an_instruction_whose_prefix_a_branch_skips() {
-        // je +1; lock inc dword ptr [rdi]; syscall; mov rdi, rax
-        assert_eq!(moved(&[0x74, 1, 0xf0, 0xff, 7, 0x0f, 5, 0x48, 0x89, 0xc7]), Ok(vec![(5, 10)]));
-    }
-
-    #[test]
-    fn vectors_are_dead_only_in_a_function_that_calls_the_fatal_error_and_uses_none() {
-        // mov eax, 1; syscall; call next
-        let code = [0xb8, 1, 0, 0, 0, 0x0f, 5, 0xe8, 0, 0, 0, 0];
-        let are_dead = |code: &[u8], fatal_error| {
-            plan(code, AT, Landmarks { raw_call: 0, fatal_error: Some(fatal_error) }, |_| true).unwrap()[0]
-                .traits
-                .contains(Traits::DEAD_VECTORS)
-        };
-        assert!(are_dead(&code, AT + 12));
-        assert!(!are_dead(&code, AT + 99));
-        // movups [rdi], xmm0
-        assert!(!are_dead(&[&code[..], &[0x0f, 0x11, 0x07]].concat(), AT + 12));
-    }
-
-    #[test]
-    fn refuses_a_call_between_branches() {
-        // again: syscall; jmp again
-        assert_eq!(moved(&[0x0f, 5, 0xeb, 0xfc]), Err(NoRoom(AT)));
-    }
-
-    #[test]
-    fn ignores_the_same_bytes_inside_another_instruction() {
-        assert_eq!(moved(&[0xb9, 0x0f, 5, 0, 0, 0xc3]), Ok(vec![]));
-    }
-
-    #[test]
-    fn finds_a_displacement_from_the_instruction_pointer() {
-        // lea rdi, [rip + 16]; syscall
-        let sites =
-            plan(&[0x48, 0x8d, 0x3d, 16, 0, 0, 0, 0x0f, 5], AT, Landmarks::default(), |_| true).unwrap();
-        assert_eq!(sites[0].displacement, Some(3));
-    }
-}
+mod tests;

@@ -1,4 +1,4 @@
-//! Writes stubs, and maps addresses between a stub and the code that it stands for.
+//! Writes stubs, and the patches that lead to them.
 //!
 //! ```text
 //!         the instructions moved from before the call
@@ -10,47 +10,43 @@
 //!         jmp back
 //! ```
 
-use alloc::boxed::Box;
-use alloc::vec::Vec;
-use core::cell::UnsafeCell;
-use core::ops::Range;
-
 use bitflags::bitflags;
-use once_cell::race::OnceBox;
+use smallvec::{SmallVec, smallvec};
 
-use super::{JUMP_LENGTH, Jump, SYSCALL, Site};
+use super::{BREAKPOINT, JUMP_LENGTH, Patch, Route, SHORT_JUMP_LENGTH, SYSCALL, Site};
 
 pub const STUB_SIZE: usize = 64;
-const GATE_CALL_LENGTH: usize = 19;
-const MOST_STUBS: usize = 1024;
+/// How far a stub may be from its site, with room to spare for what the site's code refers to.
+pub const REACH: usize = 1 << 30;
+pub(super) const GATE_CALL_LENGTH: usize = 19;
+pub(super) const MOST_MOVED: usize = STUB_SIZE - GATE_CALL_LENGTH - JUMP_LENGTH - size_of::<Traits>();
+/// `hlt`. It raises `SIGSEGV`, which no kernel thread blocks while it runs the program.
+const TRAP: u8 = 0xf4;
+const SHORT_JUMP: u8 = 0xeb;
+
+pub type Stub = [u8; STUB_SIZE];
+type Bytes = SmallVec<Stub>;
 
 bitflags! {
     /// What the runtime needs to know about the function that made a call. It is a stub's last byte.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[repr(transparent)]
     pub struct Traits: u8 {
-        /// It is `syscall(2)`, so the call is the program's own and not glibc's.
+        /// The call is the program's own and not glibc's.
         const RAW = 1;
+        /// It is outside glibc, where any register may be live.
+        const INLINE = 1 << 1;
         /// It may keep values in AVX registers across the call.
-        const WIDE_VECTORS = 1 << 1;
+        const WIDE_VECTORS = 1 << 2;
+        /// Its callers may.
+        const MAYBE_WIDE = 1 << 3;
         /// Neither it nor its callers keep anything in a vector register, so the gate need not save them.
-        const DEAD_VECTORS = 1 << 2;
+        const DEAD_VECTORS = 1 << 4;
+        /// It is in the loader.
+        const LOADER = 1 << 5;
+        /// It has no stub, and the net caught the call.
+        const NETTED = 1 << 6;
     }
-}
-
-/// The stubs are part of the library's image, so they are near glibc and need no mapping.
-#[repr(align(4096))]
-struct Area(UnsafeCell<[[u8; STUB_SIZE]; MOST_STUBS]>);
-
-// SAFETY: written only while the process has one thread.
-unsafe impl Sync for Area {}
-
-static AREA: Area = Area(UnsafeCell::new([[0; STUB_SIZE]; MOST_STUBS]));
-/// Sorted by address; the index of a site is the index of its stub.
-static SITES: OnceBox<Vec<Site>> = OnceBox::new();
-
-pub fn stub_area() -> Range<usize> {
-    let start = AREA.0.get() as usize;
-    start..start + size_of::<Area>()
 }
 
 pub(super) fn relative(from: usize, to: usize) -> Option<[u8; 4]> {
@@ -59,73 +55,69 @@ pub(super) fn relative(from: usize, to: usize) -> Option<[u8; 4]> {
 
 impl Site {
     /// The stub for address `at`, given the bytes of `moved`. `None` if anything is out of reach.
-    pub fn stub(&self, original: &[u8], at: usize, gate: usize) -> Option<Vec<u8>> {
+    pub fn stub(&self, original: &[u8], at: usize, gate: usize) -> Option<Stub> {
         let before = self.address - self.moved.start;
-        let mut moved = original.to_vec();
+        let mut moved = Bytes::from_slice(original);
         if let Some(offset) = self.displacement.map(usize::from) {
             let shift = if offset > before { GATE_CALL_LENGTH } else { 0 };
             let field: &mut [u8; 4] = moved[offset..].first_chunk_mut()?;
             let target = self.moved.start.wrapping_add_signed(i32::from_le_bytes(*field) as isize);
             *field = relative(at + shift, target)?;
         }
-        let mut stub = Vec::with_capacity(STUB_SIZE);
-        let emit = |stub: &mut Vec<u8>, opcode: &[u8], target: usize| {
-            stub.extend(opcode);
+        let mut stub = Bytes::new();
+        let emit = |stub: &mut Bytes, opcode: &[u8], target: usize| {
+            stub.extend_from_slice(opcode);
             stub.extend(relative(at + stub.len() + 4, target)?);
             Some(())
         };
-        stub.extend(&moved[..before]);
+        stub.extend_from_slice(&moved[..before]);
         emit(&mut stub, &[0x48, 0x8d, 0x0d], self.address + SYSCALL.len())?;
         emit(&mut stub, &[0x4c, 0x8d, 0x1d], at + before + GATE_CALL_LENGTH + SYSCALL.len())?;
         emit(&mut stub, &[0xe9], gate)?;
-        stub.extend(&moved[before..]);
+        stub.extend_from_slice(&moved[before..]);
         emit(&mut stub, &[0xe9], self.moved.end)?;
-        stub.resize(STUB_SIZE - 1, 0xcc);
-        stub.push(self.traits.bits());
+        let mut stub = padded(&stub);
+        stub[STUB_SIZE - 1] = self.traits.bits();
         Some(stub)
+    }
+
+    /// What leads to its stub at `at`. `None` if that is out of reach.
+    pub fn patches(&self, at: usize) -> Option<SmallVec<[Patch; 3]>> {
+        let trap = Patch { address: self.address, bytes: smallvec![TRAP] };
+        let short_jump = |from: usize, to: usize| Patch {
+            address: from,
+            bytes: smallvec![SHORT_JUMP, to.wrapping_sub(from + SHORT_JUMP_LENGTH) as u8],
+        };
+        Some(match self.route {
+            Route::Window => smallvec![jump(self.moved.start, at)?],
+            Route::Ahead => smallvec![jump(self.moved.start, at)?, trap],
+            Route::Trap => smallvec![trap],
+            Route::Hop { to, nop_end } => {
+                // A `nop` may be run, so it becomes a jump to its own end.
+                let skip = nop_end.map(|end| short_jump(to - SHORT_JUMP_LENGTH, end));
+                [jump(to, at)?, short_jump(self.address, to)].into_iter().chain(skip).collect()
+            }
+        })
+    }
+
+    pub(super) fn has_trap(&self) -> bool {
+        matches!(self.route, Route::Ahead | Route::Trap)
     }
 }
 
 /// `None` if `to` is out of reach.
-pub fn jump(from: usize, to: usize) -> Option<Jump> {
+pub fn jump(from: usize, to: usize) -> Option<Patch> {
     let [a, b, c, d] = relative(from + JUMP_LENGTH, to)?;
-    Some([0xe9, a, b, c, d])
+    Some(Patch { address: from, bytes: smallvec![0xe9, a, b, c, d] })
 }
 
-/// Records the sites whose stubs fill the area, in order.
-pub fn publish(sites: Vec<Site>) {
-    SITES.get_or_init(|| Box::new(sites));
+/// Stands in a stub's place, and jumps to an address at any distance.
+pub fn thunk(to: usize) -> Stub {
+    padded(&[&[0xff, 0x25, 0, 0, 0, 0][..], &to.to_ne_bytes()].concat())
 }
 
-/// The traits of the site whose stub holds `address`.
-#[inline]
-pub fn traits(address: usize) -> Traits {
-    if !stub_area().contains(&address) {
-        return Traits::default();
-    }
-    // SAFETY: the last byte of a stub, inside the area.
-    Traits::from_bits_retain(unsafe { *((address | (STUB_SIZE - 1)) as *const u8) })
-}
-
-/// Where the program would be, were it not at `pc` in a stub.
-pub fn from_stub(pc: usize) -> usize {
-    let offset = pc.wrapping_sub(stub_area().start);
-    let Some(site) = SITES.get().and_then(|sites| sites.get(offset / STUB_SIZE)) else {
-        return pc;
-    };
-    let (offset, before) = (offset % STUB_SIZE, site.address - site.moved.start);
-    site.moved.start + offset.min(before).max(offset.saturating_sub(GATE_CALL_LENGTH))
-}
-
-/// Where the program must continue, if `pc` is in code that has moved to a stub.
-pub fn to_stub(pc: usize) -> usize {
-    let sites = SITES.get().map_or(&[][..], Vec::as_slice);
-    let index = sites.partition_point(|site| site.moved.end <= pc);
-    match sites.get(index) {
-        Some(site) if site.moved.contains(&pc) => {
-            let shift = if pc > site.address { GATE_CALL_LENGTH } else { 0 };
-            stub_area().start + index * STUB_SIZE + (pc - site.moved.start) + shift
-        }
-        _ => pc,
-    }
+pub(super) fn padded(code: &[u8]) -> Stub {
+    let mut stub = [BREAKPOINT; STUB_SIZE];
+    stub[..code.len()].copy_from_slice(code);
+    stub
 }
