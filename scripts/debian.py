@@ -1,16 +1,33 @@
 """Debian packages that the drivers need."""
 
+import contextlib
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+SERVICE_POLICY = Path("/usr/sbin/policy-rc.d")
 
 
 def missing(packages: Sequence[str]) -> list[str]:
     query = ["dpkg-query", "-Wf", "${db:Status-Status} ${Package}\n"]
     status = subprocess.check_output(query, text=True).splitlines()
     return [name for name in packages if f"installed {name}" not in status]
+
+
+@contextlib.contextmanager
+def services_held_back() -> Iterator[None]:
+    """Keep packages from starting their daemons, unless the system has a policy of its own."""
+    if SERVICE_POLICY.exists():
+        yield
+        return
+    SERVICE_POLICY.write_text("#!/bin/sh\nexit 101\n")
+    try:
+        SERVICE_POLICY.chmod(0o755)
+        yield
+    finally:
+        SERVICE_POLICY.unlink()
 
 
 def install(packages: Sequence[str]) -> None:
@@ -22,7 +39,8 @@ def install(packages: Sequence[str]) -> None:
     apt = ["apt-get", "-qy", "-oDPkg::Lock::Timeout=600", "--no-install-recommends"]
     env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
     subprocess.run([*apt, "update"], env=env, check=True)
-    subprocess.run([*apt, "install", *wanted], env=env, check=True)
+    with services_held_back():
+        subprocess.run([*apt, "install", *wanted], env=env, check=True)
 
 
 def unpack(package: str, into: Path) -> None:
