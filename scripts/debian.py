@@ -16,6 +16,12 @@ def missing(packages: Sequence[str]) -> list[str]:
     return [name for name in packages if f"installed {name}" not in status]
 
 
+def version(package: str) -> str:
+    """The upstream version of an installed package."""
+    full = subprocess.check_output(["dpkg-query", "-Wf", "${source:Upstream-Version}", package], text=True)
+    return full.partition("+")[0]
+
+
 @contextlib.contextmanager
 def services_held_back() -> Iterator[None]:
     """Keep packages from starting their daemons, unless the system has a policy of its own."""

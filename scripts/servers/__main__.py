@@ -13,10 +13,7 @@ Exit status: 0 ok, 1 failed, 2 bad usage, 77 Debian packages missing.
 import argparse
 import json
 import os
-import shutil
-import signal
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -24,7 +21,7 @@ from typing import Any
 from .. import debian
 from ..arguments import assignment, library, positive
 from .catalog import SERVERS
-from .processes import isolate, kill_children
+from .processes import workspace
 from .run import run
 
 
@@ -76,26 +73,12 @@ def main() -> int:
     if missing := debian.missing(SERVERS[args.name].packages.split()):
         print(json.dumps(result | {"reason": f"missing packages: {' '.join(missing)}"}))
         return 77
-    interrupts = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-    for number in interrupts:  # also keeps the server from inheriting them as ignored
-        signal.signal(number, lambda signum, _: sys.exit(128 + signum))
     if os.geteuid():
         sys.exit("a run needs root, for its private network namespace")
-    isolate()
-    root = Path(tempfile.mkdtemp(prefix=f"servers-{args.name}-"))
-    try:
-        root.chmod(0o755)
+    with workspace(f"servers-{args.name}-", args.keep) as root:
         run(SERVERS[args.name](root, args.conns), args, result)
         if args.strace:
             time.sleep(0.3)  # let the tracer flush
-    finally:
-        for number in interrupts:
-            signal.signal(number, signal.SIG_IGN)
-        kill_children()
-        if args.keep:
-            print(f"kept {root}", file=sys.stderr)
-        else:
-            shutil.rmtree(root)
     print(json.dumps(result))
     return 0 if result["ok"] else 1
 

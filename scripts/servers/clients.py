@@ -119,6 +119,8 @@ class MemcachedClient(Client):
 class MysqlClient(Client):
     """Checks CONNECTION_ID(), which the server finds through a thread-local."""
 
+    login = struct.pack("<IIB23x", 0x8201, 1 << 24, 33) + b"root\0\0"
+
     @staticmethod
     def packet(sequence: int, body: bytes) -> bytes:
         return struct.pack("<I", len(body) | sequence << 24) + body
@@ -130,7 +132,7 @@ class MysqlClient(Client):
         greeting = self.read_packet()
         expect("MySQL greeting", greeting[:1], b"\x0a")
         self.connection_id = struct.unpack_from("<I", greeting, greeting.index(0) + 1)[0]
-        self.tx.sendall(self.packet(1, struct.pack("<IIB23x", 0x8201, 1 << 24, 33) + b"root\0\0"))
+        self.tx.sendall(self.packet(1, self.login))
         expect("MySQL login", self.read_packet()[:1], b"\0")
 
     def exchange(self, page: int) -> tuple[bytes, bytes]:

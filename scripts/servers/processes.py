@@ -6,10 +6,13 @@ import fcntl
 import os
 import re
 import resource
+import shutil
 import signal
 import socket
 import struct
 import subprocess
+import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -68,6 +71,32 @@ def kill_children() -> None:
                 time.sleep(0.02)
 
 
+@contextlib.contextmanager
+def workspace(prefix: str, keep: bool) -> Iterator[Path]:
+    """Isolate a run and give it a directory. However it ends, no child outlives it."""
+    interrupts = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+    def exit_on_interrupts() -> None:
+        for number in interrupts:  # also keeps the server from inheriting them as ignored
+            signal.signal(number, lambda signum, _: sys.exit(128 + signum))
+
+    exit_on_interrupts()
+    isolate()
+    root = Path(tempfile.mkdtemp(prefix=prefix))
+    try:
+        root.chmod(0o755)
+        yield root
+    finally:
+        for number in interrupts:
+            signal.signal(number, signal.SIG_IGN)
+        kill_children()
+        if keep:
+            print(f"kept {root}", file=sys.stderr)
+        else:
+            shutil.rmtree(root)
+        exit_on_interrupts()
+
+
 def tool(*argv: object, timeout: float = 60) -> str:
     """Run a helper to completion, never under the preload."""
     done = subprocess.run(
@@ -88,18 +117,20 @@ def tool(*argv: object, timeout: float = 60) -> str:
 class Daemon:
     """A foreground server and its children, in a session of their own."""
 
-    def __init__(self, argv: list[str], env: dict[str, str], cpu: int, log: Path) -> None:
+    def __init__(
+        self, argv: list[str], env: dict[str, str], cpus: set[int], log: Path, stdin: int = subprocess.DEVNULL
+    ) -> None:
         self.log = log
         with log.open("ab") as out:
             self.proc = subprocess.Popen(
                 argv,
                 env=env,
                 cwd=log.parent,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=out,
                 stderr=out,
                 start_new_session=True,
-                preexec_fn=lambda: os.sched_setaffinity(0, {cpu}),
+                preexec_fn=lambda: os.sched_setaffinity(0, cpus),
             )
 
     def tasks(self) -> list[Task]:

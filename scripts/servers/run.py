@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .catalog import Nginx
-from .contract import BACKEND_PORT, PAGES, PORT, STOP_TIMEOUT, Failure, expect
+from .contract import BACKEND_PORT, PORT, STOP_TIMEOUT, Failure, expect
 from .processes import BASE_ENV, LOAD_CPU, SERVER_CPU, Daemon, Sampler
 from .server import Server
 
@@ -23,12 +23,10 @@ CRASH_LOG = re.compile(
 
 
 def start(server: Server, args: argparse.Namespace) -> Daemon:
-    server.www.mkdir()
-    for number, page in enumerate(PAGES):
-        (server.www / f"{number}.txt").write_bytes(page)
+    server.write_pages()
     if server.needs_backend:
         backend = Nginx(server.root, server.conns).prepare(BACKEND_PORT).split()
-        Daemon(backend, BASE_ENV, LOAD_CPU, server.root / "backend.log").wait_listening(BACKEND_PORT)
+        Daemon(backend, BASE_ENV, {LOAD_CPU}, server.root / "backend.log").wait_listening(BACKEND_PORT)
     argv, extra = server.prepare().split(), dict(args.env)
     if args.preload:  # a copy, so that children can still load it after dropping root
         library = Path(shutil.copyfile(args.preload, server.root / args.preload.name))
@@ -44,17 +42,21 @@ def start(server: Server, args: argparse.Namespace) -> Daemon:
             *argv,
         ]
         extra = {}
-    return Daemon(argv, BASE_ENV | extra, SERVER_CPU, server.root / "server.log")
+    return Daemon(argv, BASE_ENV | extra, {SERVER_CPU}, server.root / "server.log")
 
 
 def stop(server: Server, daemon: Daemon) -> None:
     if daemon.proc.poll() is not None:
         raise Failure("died before it was told to stop")
     daemon.proc.send_signal(server.stop_signal)
+    expect_clean_exit(server, daemon, server.stop_signal.name)
+
+
+def expect_clean_exit(server: Server, daemon: Daemon, cause: str) -> None:
     deadline = time.monotonic() + STOP_TIMEOUT
     while daemon.proc.poll() is None or daemon.tasks():
         if time.monotonic() > deadline:
-            raise Failure(f"still running {STOP_TIMEOUT:g} s after {server.stop_signal.name}")
+            raise Failure(f"still running {STOP_TIMEOUT:g} s after {cause}")
         time.sleep(0.02)
     expect("exit status", daemon.proc.returncode, int(server.exit_status))
     log = daemon.log.read_text(errors="replace")

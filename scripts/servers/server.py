@@ -30,6 +30,11 @@ class Server:
         (self.root / name).write_text(textwrap.dedent(text).lstrip())
         return self.root / name
 
+    def write_pages(self) -> None:
+        self.www.mkdir()
+        for number, page in enumerate(PAGES):
+            (self.www / f"{number}.txt").write_bytes(page)
+
     def prepare(self) -> str:
         """Write config and data; return the command line (split on spaces)."""
         raise NotImplementedError
