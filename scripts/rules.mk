@@ -3,11 +3,15 @@ GLIBC ?= 2.28 2.31 2.34 2.36 2.39 2.41 2.42 2.43
 KERNELS ?= 5.10 6.1 6.12
 ROUNDS ?= 3
 
-.PHONY: test-servers conformance test-glibc test-kernels test-symbols test-layers docs
+.PHONY: test-servers test-runtimes conformance test-glibc test-kernels test-symbols test-layers docs
 
 # make test-servers [SERVERS="mariadb java"] [WORKERS="1 4"]
 test-servers: $(LIB)
 	@python3 -m scripts.servers.suite --preload $(LIB) $(if $(WORKERS),--workers '$(WORKERS)') $(SERVERS)
+
+# make test-runtimes [RUNTIMES="node slapd"] [PUBLISH=1]
+test-runtimes: $(LIB)
+	@python3 -m scripts.runtimes --preload $(LIB) $(if $(filter-out 0,$(PUBLISH)),--publish) $(RUNTIMES)
 
 # make conformance [ONLY='*cancel*'] [WORKERS="1 4"] [ROUNDS=3]
 conformance: $(LIB)
