@@ -65,7 +65,7 @@ class Mysqld(Runtime):
             CREATE DATABASE test;
             CREATE TABLE test.stored (id SERIAL, writer INT, KEY (writer));
             DELIMITER $$
-            CREATE FUNCTION test.store(who INT) RETURNS INT BEGIN
+            CREATE DEFINER=root@localhost FUNCTION test.store(who INT) RETURNS INT BEGIN
               INSERT INTO test.stored (writer) VALUES (who);
               RETURN (SELECT COUNT(*) FROM test.stored WHERE writer = who);
             END$$
@@ -83,7 +83,7 @@ class Mysqld(Runtime):
 class MysqldOnJemalloc(Mysqld):
     name, title, sources = "mysqld-jemalloc", "MySQL {} on jemalloc", (MYSQL, JEMALLOC)
     environment = {"MALLOC_CONF": "background_thread:true"}
-    checked = "The same, with jemalloc's background thread started before `main`"
+    checked = "The same, with jemalloc's background thread"
 
     def preloads(self, eastio: list[str]) -> list[str]:
         return [*eastio, JEMALLOC_FILE]

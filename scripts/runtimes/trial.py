@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..servers.contract import Failure
+from ..servers.contract import IO_TIMEOUT, Failure
 from ..servers.processes import BASE_ENV, LOAD_CPU, SERVER_CPU, Daemon, workspace
 from .runtime import Runtime, log_of
 
@@ -75,6 +75,8 @@ def run(kind: type[Runtime], library: Path | None, keep: bool) -> Trial:
                 runtime.exercise(daemon)
                 trial.kernel_threads = settled_thread_count(daemon)
                 runtime.finish(daemon)
+        except TimeoutError:
+            trial.failure = f"a client got no reply in {IO_TIMEOUT:g} s"
         except (Failure, OSError, subprocess.TimeoutExpired) as error:
             trial.failure = str(error)
             if daemon and daemon.proc.poll():

@@ -7,8 +7,11 @@ import jdk.jfr.Configuration;
 import jdk.jfr.consumer.*;
 
 public class Recorded {
-  static final int THREADS = 100, SAMPLED_THREADS = 20;
-  static final long CPU_NANOS = 20_000_000;
+  static final int THREADS = 100, SAMPLED_THREADS = 50;
+  static final long TURN_NANOS = 10_000_000;
+  // A few at a time, or they would starve the recorder.
+  static final Semaphore turns = new Semaphore(2, true);
+  static final Witness loads = new Witness(THREADS), samples = new Witness(SAMPLED_THREADS);
   static final CountDownLatch counted = new CountDownLatch(1);
   static volatile long sink;
 
@@ -24,6 +27,8 @@ public class Recorded {
       if (name != null && name.startsWith("worker-") && seen.add(name)) missing.countDown();
     }
 
+    boolean isWaiting() { return missing.getCount() > 0; }
+
     void await(String what) throws InterruptedException {
       if (missing.await(15, TimeUnit.SECONDS)) return;
       System.err.println("wrong: the recording lacks " + what + " of " + missing.getCount() + " threads");
@@ -38,12 +43,21 @@ public class Recorded {
   }
 
   static void work() {
-    while (ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() < CPU_NANOS) compute();
-    try { counted.await(); } catch (InterruptedException unexpected) { throw new AssertionError(unexpected); }
+    var clock = ManagementFactory.getThreadMXBean();
+    try {
+      while (samples.isWaiting() || loads.isWaiting()) {
+        turns.acquire();
+        long end = clock.getCurrentThreadCpuTime() + TURN_NANOS;
+        while (clock.getCurrentThreadCpuTime() < end) compute();
+        turns.release();
+      }
+      counted.await();
+    } catch (InterruptedException unexpected) {
+      throw new AssertionError(unexpected);
+    }
   }
 
   public static void main(String[] args) throws Exception {
-    Witness loads = new Witness(THREADS), samples = new Witness(SAMPLED_THREADS);
     try (var recording = new RecordingStream(Configuration.getConfiguration("profile"))) {
       recording.enable("jdk.ThreadCPULoad").withPeriod(Duration.ofMillis(500));
       recording.onEvent("jdk.ThreadCPULoad", event -> {
