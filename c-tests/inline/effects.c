@@ -53,7 +53,11 @@ TEST(a_futex_wake_finds_a_waiter_that_used_glibc) {
 }
 
 static atomic_int reader_id;
-static void *note_id_and_read(void *unused) { return reader_id = inline_call(SYS_gettid, 0, 0, 0, 0), read_pair(unused); }
+
+static void *note_id_and_read(void *unused) {
+    reader_id = inline_call(SYS_gettid, 0, 0, 0, 0);
+    return read_pair(unused);
+}
 
 TEST(a_signal_ends_a_read_or_restarts_it) {
     pair = pipe_pair();

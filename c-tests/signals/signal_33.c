@@ -38,15 +38,17 @@ TEST_ON_EACH_MAIN(every_listed_thread_answers) {
     dismiss(crowd);
 }
 
+static void check_new_user(void) { CHECK_EQ(getuid(), (1 << 30) + getpid()); }
+
 TEST(setuid_still_reaches_every_thread) {
-    Crowd *bound = gather(3, bind_to_kernel_thread);
+    Crowd *shared = gather(20, NULL), *bound = gather(3, bind_to_kernel_thread);
     take_it_over();
     MUST(syscall(SYS_tkill, thread_id(), SIGNAL));
     CHECK_EQ(answered_here, 1);
     is_ours = false;
     if (!take_unused_user_id()) skip("a second user id");
-    for (int i = 0; i < 20; i++) CHECK_EQ(getuid(), (1 << 30) + getpid()), sleep_ms(1);
-    dismiss(bound);
+    shared->check = bound->check = check_new_user;
+    dismiss(shared), dismiss(bound);
 }
 
 TEST_ON_EACH_THREAD(it_can_be_blocked_and_waited_for) {
