@@ -1,6 +1,7 @@
 // The kinds of thread that can make a call, and the company it can be made in.
 #pragma once
 #include "check.h"
+#include "direct_call.h"
 #include <semaphore.h>
 #include <stdatomic.h>
 
@@ -35,13 +36,6 @@ static inline void take(sem_t *semaphore) { MUST(TEMP_FAILURE_RETRY(sem_wait(sem
 #define AWAIT(condition)                                                                           \
     for (int64_t give_up_at_ = now_ns() + 30000 * MS; !(condition); usleep(200))                   \
         if (now_ns() > give_up_at_) FAIL("%s never became true", #condition)
-
-// A system call that does not pass through libc, and so concerns the kernel thread under the caller.
-static inline long direct_call(long number, long first, long second, long third, long fourth) {
-    register long r10 __asm__("r10") = fourth;
-    __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third), "r"(r10) : "rcx", "r11", "memory");
-    return number;
-}
 
 static inline pid_t kernel_thread_id(void) { return direct_call(SYS_gettid, 0, 0, 0, 0); }
 

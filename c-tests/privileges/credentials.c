@@ -1,21 +1,21 @@
 // setuid and its family change every thread, once.
 #include "../identity/proc_files.h"
 #include "../signals/handlers.h"
-#include <dirent.h>
 #include <grp.h>
 
+static const char *expected_line;
+
 // Zombies are left out: a main thread that has exited keeps its ids, and runs nothing.
+static bool check_for_line(pid_t process, pid_t task) {
+    char status[4096];
+    if (!read_kernel_thread_file(process, task, "status", status, sizeof status) || strstr(status, "State:\tZ")) return false;
+    if (!strstr(status, expected_line)) FAIL("no \"%s\" in:\n%s", expected_line, status);
+    return true;
+}
+
 static void expect_in_every_kernel_thread(const char *line) {
-    DIR *tasks = opendir("/proc/self/task");
-    int checked = 0;
-    for (struct dirent *task; (task = readdir(tasks));) {
-        char *status = text_of("/proc/self/task/%s/status", task->d_name);
-        if (!status || task->d_name[0] == '.' || strstr(status, "State:\tZ")) continue;
-        if (!strstr(status, line)) FAIL("no \"%s\" in:\n%s", line, status);
-        checked++;
-    }
-    CHECK_OP(checked, >, 0);
-    closedir(tasks);
+    expected_line = line;
+    CHECK_OP(count_kernel_threads(getpid(), check_for_line), >, 0);
 }
 
 static void require_root(void) {

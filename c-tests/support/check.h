@@ -91,6 +91,10 @@ pid_t thread_id(void);
 bool is_fiber(void);  // The calling thread has a fiber's id.
 bool on_fibers(void); // The runner expects fibers: EASTIO_TEST_FIBERS=1.
 int kernel_thread_count(void);
+// The kernel threads of a process that `counts` accepts, or all if that is NULL.
+int count_kernel_threads(pid_t process, bool (*counts)(pid_t process, pid_t task));
+// The start of the kernel's own text of a file such as "status". False if the thread has just exited.
+bool read_kernel_thread_file(pid_t process, pid_t task, const char *name, char *text, size_t size);
 // With hundreds of threads blocked, checks that they hold few kernel threads if on_fibers().
 void check_few_kernel_threads(void);
 // Returns once every other thread of this process is blocked. It watches kernel threads go

@@ -1,8 +1,9 @@
 // Starting threads, and watching the kernel threads under them.
 #include "check.h"
+#include "direct_call.h"
 #include <dirent.h>
 
-enum { FIRST_FIBER_ID = 1 << 22, FEW_KERNEL_THREADS = 64 };
+enum { FIRST_FIBER_ID = 1 << 22, FEW_KERNEL_THREADS = 64, LISTING_SIZE = 32 << 10 };
 
 pthread_t spawn(Routine routine, void *argument) {
     pthread_t thread;
@@ -38,30 +39,43 @@ bool on_fibers(void) {
     return expected && strcmp(expected, "1") == 0;
 }
 
-static bool is_busy(pid_t process, int task) {
-    char text[128];
-    snprintf(text, sizeof text, "/proc/%d/task/%d/stat", process, task);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return false; // It has just exited.
-    ssize_t length = read(fd, text, sizeof text);
-    close(fd);
-    const char *name_end = length > 0 ? memrchr(text, ')', length) : NULL;
-    return name_end && (name_end[2] == 'R' || name_end[2] == 'D');
+// Inside a process the library shows the program's threads under /proc, so these go past it.
+
+bool read_kernel_thread_file(pid_t process, pid_t task, const char *name, char *text, size_t size) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", process, task, name);
+    long fd = direct_call(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC, 0);
+    if (fd < 0) return false;
+    long length = direct_call(SYS_read, fd, (long)text, size - 1, 0);
+    direct_call(SYS_close, fd, 0, 0, 0);
+    if (length > 0) text[length] = '\0';
+    return length > 0;
 }
 
-static int count_tasks(pid_t process, bool only_busy) {
-    char path[32];
+int count_kernel_threads(pid_t process, bool (*counts)(pid_t process, pid_t task)) {
+    char path[32], *entries = malloc(LISTING_SIZE);
     snprintf(path, sizeof path, "/proc/%d/task", process);
-    DIR *tasks = opendir(path);
-    CHECK(tasks);
-    int count = 0;
-    for (struct dirent *task; (task = readdir(tasks));)
-        count += task->d_name[0] != '.' && (!only_busy || is_busy(process, atoi(task->d_name)));
-    closedir(tasks);
+    int tasks = MUST(direct_call(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC, 0)), count = 0;
+    CHECK(entries);
+    for (long filled; (filled = direct_call(SYS_getdents64, tasks, (long)entries, LISTING_SIZE, 0)) > 0;) {
+        for (long at = 0; at < filled;) {
+            const struct dirent64 *task = (struct dirent64 *)(entries + at);
+            count += task->d_name[0] != '.' && (!counts || counts(process, atoi(task->d_name)));
+            at += task->d_reclen;
+        }
+    }
+    direct_call(SYS_close, tasks, 0, 0, 0);
+    free(entries);
     return count;
 }
 
-int kernel_thread_count(void) { return count_tasks(getpid(), false); }
+static bool is_busy(pid_t process, pid_t task) {
+    char text[128];
+    const char *name_end = read_kernel_thread_file(process, task, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
+    return name_end && (name_end[2] == 'R' || name_end[2] == 'D');
+}
+
+int kernel_thread_count(void) { return count_kernel_threads(getpid(), NULL); }
 
 void check_few_kernel_threads(void) {
     if (on_fibers()) CHECK_OP(kernel_thread_count(), <=, FEW_KERNEL_THREADS);
@@ -73,7 +87,7 @@ void check_few_kernel_threads(void) {
 static void wait_until_busy_at_most(pid_t process, int allowed) {
     for (int quiet_scans = 0; quiet_scans < 4;) {
         sched_yield();
-        quiet_scans = count_tasks(process, true) <= allowed ? quiet_scans + 1 : 0;
+        quiet_scans = count_kernel_threads(process, is_busy) <= allowed ? quiet_scans + 1 : 0;
         if (quiet_scans <= 1) usleep(200);
     }
 }

@@ -5,17 +5,15 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+
+#include "../../../c-tests/support/direct_call.h"
 
 namespace kernel {
 
 inline long call(long number, long a, long b, long c, long d = 0, long e = 0) {
-    register long r10 asm("r10") = d, r8 asm("r8") = e;
-    asm volatile("syscall"
-                 : "+a"(number)
-                 : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8)
-                 : "rcx", "r11", "memory");
-    return number;
+    return direct_call5(number, a, b, c, d, e);
 }
 
 // Like poll, this also counts an error or a hang-up.
@@ -41,6 +39,12 @@ inline bool waits_for_ever(int fd) {
 }
 
 inline long thread_id() { return call(SYS_gettid, 0, 0, 0); }
+
+inline long thread_count() {
+    struct stat tasks = {};
+    call(SYS_newfstatat, AT_FDCWD, long("/proc/self/task"), long(&tasks));
+    return long(tasks.st_nlink) - 2;
+}
 
 inline bool blocks(int signal) {
     unsigned long mask = 0;

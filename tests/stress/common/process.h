@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "kernel.h"
 #include "support.h"
 
 // An absolute path, or the empty string for "native".
@@ -78,11 +79,11 @@ struct MemoryFile {
 inline bool threads_are_fibers() {
     pthread_t threads[128];
     Semaphore leave;
-    long before = status_field(getpid(), "Threads");
+    long before = kernel::thread_count();
     for (pthread_t &thread : threads)
         thread =
             start_thread([](void *gate) { return static_cast<Semaphore *>(gate)->wait(), gate; }, &leave);
-    long added = status_field(getpid(), "Threads") - before;
+    long added = kernel::thread_count() - before;
     for (size_t i = 0; i < std::size(threads); i++) leave.post();
     for (pthread_t thread : threads) join_thread(thread);
     return added < long(std::size(threads)) / 2;
