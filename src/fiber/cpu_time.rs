@@ -69,6 +69,10 @@ impl CpuTime {
         self.carrier_clock.store(at_start | 1, Relaxed);
     }
 
+    pub fn follows_carrier(&self) -> bool {
+        self.carrier_clock.load(Relaxed) != 0
+    }
+
     /// The nanoseconds of the current run. `carrier` is its kernel thread, if it may be off the worker.
     #[inline]
     pub fn current_run(&self, ticks: u64, carrier: Option<i32>) -> u64 {

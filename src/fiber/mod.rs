@@ -6,6 +6,7 @@
 mod attention;
 mod cpu_time;
 mod identity;
+mod ledger;
 mod name;
 mod pending;
 pub mod registry;
@@ -13,6 +14,8 @@ mod room;
 pub mod rseq;
 pub mod stacks;
 mod switch;
+mod tick_samples;
+pub mod usage;
 
 use core::marker::PhantomData;
 use core::mem::offset_of;
@@ -21,9 +24,11 @@ use core::ops::Deref;
 pub use attention::Attention;
 pub use cpu_time::CpuTime;
 pub use identity::Borrowers;
+pub use ledger::Counter;
 pub use name::{NAME_SIZE, Name, Printable};
 pub use pending::PendingSignals;
 pub use switch::Suspend;
+pub use tick_samples::TickSamples;
 
 use crate::arch::gate::{Frame, Header};
 use crate::arch::stack;
@@ -56,6 +61,7 @@ pub struct Fiber {
     room: room::Room,
     pub(crate) scheduling: <part::Scheduling as Part>::State,
     switch: switch::Switch,
+    pub usage: usage::Usage,
     pub cpu: CpuTime,
     identity: identity::Identity,
     pub(crate) signals: <part::Signals as Part>::State,
@@ -96,6 +102,7 @@ impl Fiber {
             room,
             scheduling,
             switch,
+            usage,
             cpu,
             identity,
             signals,
@@ -108,6 +115,7 @@ impl Fiber {
         room.set(0..0);
         part::Scheduling::reset(scheduling);
         switch.reset();
+        usage.reset();
         cpu.reset();
         identity.reset();
         part::Signals::reset(signals);

@@ -12,6 +12,7 @@ use crate::sys::memory;
 use crate::sys::table::Table;
 
 const SLOT_BITS: u32 = 22;
+pub const MOST_SLOTS: usize = 1 << SLOT_BITS;
 const LAST_GENERATION: u8 = 63;
 const GROUP: usize = u64::BITS as usize;
 /// After its last generation a slot waits behind this many others, so that an id is reused no sooner
@@ -65,10 +66,10 @@ impl Registry {
         }
     }
 
-    fn live(&self) -> impl Iterator<Item = &'static Fiber> {
-        let slots = self.groups.iter().enumerate().filter(|(_, group)| group.taken != 0);
+    fn live_from(&self, first: usize) -> impl Iterator<Item = &'static Fiber> {
+        let slots = self.groups.iter().enumerate().skip(first / GROUP).filter(|(_, group)| group.taken != 0);
         slots
-            .flat_map(|(index, _)| index * GROUP..(index + 1) * GROUP)
+            .flat_map(move |(index, _)| first.max(index * GROUP)..(index + 1) * GROUP)
             .filter_map(|slot| FIBERS.get(slot).filter(|fiber| fiber.id() != 0))
     }
 }
@@ -89,7 +90,7 @@ pub fn create(prepare: impl FnOnce(&'static Fiber)) -> Option<&'static Fiber> {
     let registry = &mut *REGISTRY.lock();
     if registry.with_room.is_empty() {
         let first = registry.groups.len() * GROUP;
-        FIBERS.get_or_grow(first).filter(|_| first < 1 << SLOT_BITS)?;
+        FIBERS.get_or_grow(first).filter(|_| first < MOST_SLOTS)?;
         registry.groups.try_reserve(1).ok()?;
         registry.with_room.push(registry.groups.len());
         registry.groups.push(Group { taken: 0, generations: [0; GROUP] });
@@ -132,7 +133,9 @@ pub unsafe fn release(fiber: &'static Fiber) -> usize {
     if fiber.pending.set() != 0 {
         fiber.pending.lock().discard(!0);
     }
-    let slot = fiber.identity.slot.load(Relaxed) as usize;
+    // SAFETY: its carrier has done with it, and any other user holds the lock.
+    unsafe { fiber.usage.free_ledger() };
+    let slot = slot(fiber);
     if registry.groups[slot / GROUP].generations[slot % GROUP] < LAST_GENERATION {
         registry.free(slot);
     } else {
@@ -171,7 +174,7 @@ pub(crate) fn take_real_id(fiber: &'static Fiber, tid: i32) {
 /// The fiber with a virtual id. It may end, and its memory be reused, at any time.
 #[inline]
 pub fn peek(id: i32) -> Option<&'static Fiber> {
-    FIBERS.get(id as usize % (1 << SLOT_BITS)).filter(|fiber| is_virtual(id) && fiber.id() == id)
+    FIBERS.get(id as usize % MOST_SLOTS).filter(|fiber| is_virtual(id) && fiber.id() == id)
 }
 
 /// Calls `visit` on the fiber with a virtual or real id, which cannot end meanwhile.
@@ -182,7 +185,20 @@ pub fn with<R>(id: i32, visit: impl FnOnce(&'static Fiber) -> R) -> Option<R> {
 
 /// Calls `visit` with all fibers, none of which can end meanwhile.
 pub fn with_all<R>(visit: impl FnOnce(&mut dyn Iterator<Item = &'static Fiber>) -> R) -> R {
-    visit(&mut REGISTRY.lock().live())
+    with_all_from(0, visit)
+}
+
+/// As `with_all`, in the order of their slots, from the slot `first` on.
+pub fn with_all_from<R>(
+    first: usize,
+    visit: impl FnOnce(&mut dyn Iterator<Item = &'static Fiber>) -> R,
+) -> R {
+    visit(&mut REGISTRY.lock().live_from(first))
+}
+
+#[inline]
+pub fn slot(fiber: &Fiber) -> usize {
+    fiber.identity.slot.load(Relaxed) as usize
 }
 
 /// Whether any fiber that has a kernel thread of its own passes `test`.
@@ -194,14 +210,20 @@ pub fn any_with_own_tid(test: impl Fn(&Fiber) -> bool) -> bool {
 pub fn after_fork(child: &ForkChild, survivor: &'static Fiber) {
     survivor.pending.after_fork(child);
     let registry = &mut *REGISTRY.lock();
-    let slot = survivor.identity.slot.load(Relaxed) as usize;
+    // SAFETY: the caller is the only thread. The child starts with nothing used.
+    unsafe { survivor.usage.free_ledger() };
+    survivor.usage.reset();
+    let slot = slot(survivor);
     for (index, group) in registry.groups.iter_mut().enumerate().filter(|(_, group)| group.taken != 0) {
         let members = (index * GROUP..(index + 1) * GROUP).filter(|&other| other != slot);
         for fiber in members.filter_map(|other| FIBERS.get(other)).filter(|fiber| fiber.id() != 0) {
             fiber.identity.id.store(0, Relaxed);
             fiber.pending.after_fork(child);
             // SAFETY: its thread does not exist in this process.
-            unsafe { fiber.spare_stack.free() };
+            unsafe {
+                fiber.spare_stack.free();
+                fiber.usage.free_ledger();
+            }
         }
         group.taken = 0;
     }

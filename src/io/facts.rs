@@ -41,8 +41,6 @@ pub(super) struct Facts {
     pub owes_reset: bool,
     /// The sharing epoch in which we saw the file being made, or 0 once it has been duplicated.
     pub private_in: u32,
-    /// The fiber that a `ThreadName` stands for.
-    pub thread: i32,
     /// For each `Event`: 0 if not known, and `u64::MAX` for none.
     pub timeouts: [u64; 2],
 }
@@ -66,7 +64,6 @@ impl Facts {
         had_lasting_event: false,
         owes_reset: false,
         private_in: 0,
-        thread: 0,
         timeouts: [0; 2],
     };
 

@@ -33,8 +33,8 @@ pub enum Kind {
     UnusualSocket,
     /// Unusual only until it is connected, which its first write does.
     FastOpen,
-    /// Stands in for a fiber's `comm` file under `/proc`.
-    ThreadName,
+    /// Shows something of the program's threads, as its `tracking::ProcFile` says.
+    ProcFile,
 }
 
 impl Kind {
@@ -50,7 +50,7 @@ impl Kind {
     /// Whether it is known to stay ready when it is polled. Perf rings and files under `/proc` do not.
     #[inline]
     pub fn can_be_watched(self) -> bool {
-        !matches!(self, Self::Unknown | Self::File | Self::Opaque | Self::ThreadName)
+        !matches!(self, Self::Unknown | Self::File | Self::Opaque | Self::ProcFile)
     }
 
     pub fn of_socket(domain: i32, kind: i32, protocol: i32) -> Self {

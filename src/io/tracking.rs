@@ -1,5 +1,9 @@
 //! Keeps each descriptor's facts true while the program makes, shares and changes descriptors.
 
+mod proc_file;
+
+pub use proc_file::{Format, Place, ProcFile, Task};
+
 use super::context::{CONTEXTS, FdContext};
 use super::descriptor::Descriptor;
 use super::facts::{Epoch, Facts};
@@ -32,21 +36,16 @@ pub fn appeared(fd: i32) {
     replace(fd, Facts::UNKNOWN);
 }
 
-pub fn made_thread_name(fd: i32, thread: i32) {
-    replace(fd, Facts { kind: Kind::ThreadName, thread, ..Facts::UNKNOWN });
-}
-
-/// The fiber whose `comm` file this is.
-#[inline]
-pub fn named_thread(fd: i32) -> Option<i32> {
-    let state = FdContext::of(fd)?.state.lock();
-    (state.facts.kind == Kind::ThreadName).then_some(state.facts.thread)
+/// The kind, as far as it is known without asking the kernel.
+pub fn known_kind(fd: i32) -> Kind {
+    FdContext::of(fd).map_or(Kind::Unknown, |context| context.state.lock().facts.kind)
 }
 
 pub fn duplicated(from: i32, to: i32) {
-    let Facts { kind, thread, .. } =
-        FdContext::of(from).map_or(Facts::UNKNOWN, |context| context.state.lock().facts);
-    replace(to, Facts { kind, thread, ..Facts::UNKNOWN });
+    match ProcFile::of(from) {
+        Some(file) => file.attach(to),
+        None => replace(to, Facts { kind: known_kind(from), ..Facts::UNKNOWN }),
+    }
 }
 
 pub fn classify(fiber: Current, fd: i32) -> Kind {

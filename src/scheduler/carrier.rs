@@ -9,7 +9,7 @@
 //! The signal trampoline finds the carrier from the signal stack, so it needs no thread-local storage.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 
 use super::mailbox::Mailbox;
@@ -19,12 +19,13 @@ use super::{Scheduler, Worker, monitor};
 use crate::arch::signal_frame::AltStack;
 use crate::arch::state::ThreadState;
 use crate::arch::{self, PAGE};
-use crate::fiber::{Attention, Fiber, Suspend};
+use crate::fiber::{Attention, Fiber, Suspend, TickSamples};
 use crate::glibc;
 use crate::sync::{
     AtomicBool, AtomicI32, AtomicRef, AtomicU32, AtomicU64, AtomicUsize, ForkChild, GlobalLock, Mutex, Rank,
     Relaxed, SeqCst,
 };
+use crate::sys::clock::{Clock, SECOND};
 use crate::sys::held_signals::HeldSignals;
 use crate::sys::signals::{self, ALL, FAULTS, KICK, SignalSet, bit};
 use crate::sys::{self, Result, clock, memory};
@@ -44,9 +45,28 @@ const UNKNOWN_MASK: SignalSet = !0;
 /// By thread id. Held while one is made, so that a change of credentials misses none.
 pub(super) static CARRIERS: GlobalLock<{ Rank::Carriers as usize }, BTreeMap<i32, &'static Carrier>> =
     GlobalLock::new(BTreeMap::new());
-/// Those whose threads have ended.
-static UNUSED: GlobalLock<{ Rank::UnusedCarriers as usize }, Vec<&'static Carrier>> =
-    GlobalLock::new(Vec::new());
+static ENDED: GlobalLock<{ Rank::UnusedCarriers as usize }, Ended> =
+    GlobalLock::new(Ended { unused: Vec::new(), lingering: VecDeque::new() });
+
+/// How long the kernel may take to forget a thread that is on its way out.
+const LINGERING: u64 = SECOND;
+
+/// What is left of the carriers whose threads have ended.
+#[derive(Default)]
+struct Ended {
+    unused: Vec<&'static Carrier>,
+    /// The latest ids, each with the time of its exit.
+    lingering: VecDeque<(i32, u64)>,
+}
+
+impl Ended {
+    fn lingering(&mut self) -> &mut VecDeque<(i32, u64)> {
+        let now = Clock::Monotonic.now();
+        let gone = self.lingering.partition_point(|&(_, since)| since + LINGERING < now);
+        self.lingering.drain(..gone);
+        &mut self.lingering
+    }
+}
 
 #[derive(Default)]
 pub struct Carrier {
@@ -62,6 +82,8 @@ pub struct Carrier {
     /// The signals that arrived while runtime code ran.
     pub recorded: HeldSignals,
 
+    /// For the runs without a worker. Marked when one that computes begins.
+    pub(super) samples: TickSamples,
     pub(super) mailbox: Mailbox,
     /// How many changes of credentials it has made.
     pub(super) credentials: AtomicU32,
@@ -88,7 +110,7 @@ pub(super) enum Role {
 impl Carrier {
     fn allocate(role: Role) -> Result<&'static Self> {
         let base = memory::map(MAPPING_SIZE)?;
-        let carrier = UNUSED.lock().pop().unwrap_or_else(|| Box::leak(Box::default()));
+        let carrier = ENDED.lock().unused.pop().unwrap_or_else(|| Box::leak(Box::default()));
         carrier.mapping.store(base, Relaxed);
         *carrier.role.lock() = role;
         carrier.is_monitor.store(matches!(role, Role::Monitor(_)), Relaxed);
@@ -96,6 +118,7 @@ impl Carrier {
         carrier.worker.set(None);
         carrier.note_mask(None);
         carrier.recorded.clear();
+        carrier.samples.clear();
         carrier.has_ended_tied_run.store(false, Relaxed);
         // SAFETY: the mapping is new and ours.
         unsafe {
@@ -110,7 +133,7 @@ impl Carrier {
     pub(super) unsafe fn discard(&'static self) {
         // SAFETY: by the caller's promise.
         let _ = unsafe { memory::unmap(self.base(), MAPPING_SIZE) };
-        UNUSED.lock().push(self);
+        ENDED.lock().unused.push(self);
     }
 
     fn base(&self) -> usize {
@@ -206,14 +229,25 @@ impl Carrier {
     pub unsafe fn exit(&'static self, status: usize) -> ! {
         signals::set_mask(ALL);
         let base = self.base();
-        CARRIERS.lock().remove(&self.tid());
-        UNUSED.lock().push(self);
+        self.retire();
         // SAFETY: signals are blocked, and nobody else knows the mapping.
         unsafe { arch::thread::unmap_and_exit(base, MAPPING_SIZE, status) }
     }
 
+    fn retire(&'static self) {
+        let (mut carriers, mut ended) = (CARRIERS.lock(), ENDED.lock());
+        carriers.remove(&self.tid());
+        ended.lingering().push_back((self.tid(), Clock::Monotonic.now()));
+        ended.unused.push(self);
+    }
+
     pub fn count() -> usize {
         CARRIERS.lock().len()
+    }
+
+    /// Whether a carrier has this id, or had it so lately that the kernel may still show it.
+    pub fn has_id(tid: i32) -> bool {
+        CARRIERS.lock().contains_key(&tid) || ENDED.lock().lingering().iter().any(|&(id, _)| id == tid)
     }
 
     #[inline]
@@ -364,16 +398,30 @@ impl Carrier {
         self.worker.set(worker);
         match worker {
             Some(worker) => self.turn.store(worker.begin_turn(fiber), Relaxed),
-            None => fiber.cpu.follow_carrier(clock::cpu_time(Some(self.tid())).unwrap_or(0)),
+            None => self.begin_run_without_worker(fiber),
+        }
+        if fiber.usage.has_ledger() {
+            fiber.open_run(self.tid());
         }
         // SAFETY: the fiber came from a run queue or a mailbox, which hold it only while nobody runs it.
         let why = unsafe { fiber.resume(state) };
+        if fiber.usage.has_ledger() {
+            fiber.close_run(self.tid(), why);
+        }
         let has_worker = self.turn().is_some();
         self.put_down(fiber);
         if stopwatch.lap(fiber, (!has_worker).then(|| self.tid())) < monitor::SLICE {
             fiber.scheduling.is_cpu_bound.store(false, Relaxed);
         }
         why
+    }
+
+    #[inline(never)]
+    fn begin_run_without_worker(&self, fiber: &Fiber) {
+        fiber.cpu.follow_carrier(clock::cpu_time(Some(self.tid())).unwrap_or(0));
+        if fiber.scheduling.is_cpu_bound.load(Relaxed) {
+            self.samples.mark(self.tid());
+        }
     }
 
     pub(super) fn after_fork(&'static self, child: &ForkChild) {
@@ -387,6 +435,6 @@ impl Carrier {
         }
         *CARRIERS.lock() = BTreeMap::from([(self.tid(), self)]);
         // A late sender of a job may have held the lock of one of these.
-        UNUSED.lock().clear();
+        *ENDED.lock() = Ended::default();
     }
 }

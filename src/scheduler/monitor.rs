@@ -138,13 +138,24 @@ struct Record {
     run_apart: usize,
 }
 
+fn running(worker: &Worker, turn: u64) -> Option<&'static Fiber> {
+    worker.running.get().filter(|_| turn % 2 == 1)
+}
+
+/// Does for a fiber what the kernel's tick does for a thread: if it is in a call, so it was since the last look.
+fn sample_system_time(worker: &Worker, turn: u64, since_last_look: u64) {
+    if let Some(fiber) = running(worker, turn).filter(|fiber| fiber.is_in_runtime()) {
+        fiber.usage.add_system_time(since_last_look.min(PATIENCE));
+    }
+}
+
 impl Record {
     /// Returns whether the worker may be stuck, and so needs another look soon.
     fn inspect(&mut self, worker: &'static Worker, turn: u64, retaken: &mut Retaken) -> bool {
         if core::mem::replace(&mut self.turn, turn) != turn {
             self.suspected = None;
         }
-        let Some(fiber) = worker.running.get().filter(|_| turn % 2 == 1) else { return false };
+        let Some(fiber) = running(worker, turn) else { return false };
         let held_for = clock::since(fiber.cpu.switched_at());
         let was_just_stuck = self.last_taken.is_some_and(|taken| turn == taken + 2);
         if held_for < SLICE {
@@ -182,6 +193,9 @@ impl Record {
             for fiber in suspects {
                 scheduler.submit(Job::Fiber(fiber));
             }
+            if let Some(carrier) = fiber.scheduling.carrier.get().filter(|_| verdict == Verdict::Computing) {
+                carrier.samples.mark(carrier.tid());
+            }
         } else {
             // It left just in time, and may be in another run by now.
             fiber.cpu.stop_following();
@@ -197,7 +211,7 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
     let mut records: Vec<Record> = alloc::vec![Record::default(); scheduler.workers.len()];
     let mut retaken = Retaken::default();
     let (mut busy_at, mut stuck_at) = (Clock::Monotonic.now(), 0);
-    let (mut trimmed_at, mut reap_until) = (busy_at, 0);
+    let (mut trimmed_at, mut looked_at, mut reap_until) = (busy_at, busy_at, 0);
     loop {
         let (wakeups, has_carrier_died) = monitor.wakeup.count();
         if scheduler.is_stopping.load(SeqCst) {
@@ -223,11 +237,13 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
             if turn != record.turn || !worker.is_idle() {
                 busy_at = now;
             }
+            sample_system_time(worker, turn, now - looked_at);
             has_suspect |= record.inspect(worker, turn, &mut retaken);
             if record.last_taken == Some(turn) {
                 stuck_at = now;
             }
         }
+        looked_at = now;
         if !find_carriers(scheduler, carrier) {
             // While it ran a job, a fiber may have been bound to it, and another monitor have been started.
             if monitor.tid() != carrier.tid() {
@@ -242,6 +258,7 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
         } else {
             sleep_while_idle(scheduler, wakeups);
             busy_at = Clock::Monotonic.now();
+            looked_at = busy_at;
         }
     }
     sys::await_briefly(u64::MAX, || {

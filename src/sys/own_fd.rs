@@ -47,18 +47,37 @@ pub fn unless_hidden<R>(first: i32, last: i32, call: impl FnOnce() -> R) -> Opti
     Some(result)
 }
 
+/// Opens a file for the length of `work`, which may take no lock but the heap's.
+pub fn with_file<R>(path: &str, flags: OFlags, work: impl FnOnce(BorrowedFd) -> Result<R>) -> Result<R> {
+    exclusively(|| work(rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty())?.as_fd()))
+}
+
+/// Calls `read`, which appends, until it has no more.
+fn collect(read: impl Fn(&mut Vec<u8>) -> Result<usize>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    loop {
+        bytes.try_reserve(2048).map_err(|_| Errno::NOMEM)?;
+        if read(&mut bytes)? == 0 {
+            return Ok(bytes);
+        }
+    }
+}
+
+pub fn read_all(file: BorrowedFd) -> Result<Vec<u8>> {
+    collect(|bytes| rustix::io::read(file, spare_capacity(bytes)))
+}
+
+/// Leaves the file's position alone.
+pub fn read_all_from_start(file: BorrowedFd) -> Result<Vec<u8>> {
+    collect(|bytes| {
+        let offset = bytes.len() as u64;
+        rustix::io::pread(file, spare_capacity(bytes), offset)
+    })
+}
+
 /// Reads a file under `/proc` or `/sys`.
 pub fn read_text(path: &str) -> Option<String> {
-    exclusively(|| {
-        let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
-        let mut text = Vec::new();
-        loop {
-            text.try_reserve(4096).ok()?;
-            if rustix::io::read(&file, spare_capacity(&mut text)).ok()? == 0 {
-                return String::from_utf8(text).ok();
-            }
-        }
-    })
+    String::from_utf8(with_file(path, OFlags::RDONLY, read_all).ok()?).ok()
 }
 
 #[inline]

@@ -1,16 +1,16 @@
-//! Threads' CPU clocks, and the timers that involve a thread.
+//! Threads' CPU clocks and usage, and the timers that involve a thread.
 
 use alloc::collections::BTreeMap;
 
 use rustix::time::Timespec;
 
 use super::Call;
-use crate::fiber::{Fiber, registry};
+use crate::fiber::{Fiber, registry, usage};
 use crate::outcome::{Error, Outcome};
 use crate::scheduler::{self, placement};
 
 use crate::sync::{GlobalLock, Rank};
-use crate::sys::clock::{self, MICROSECOND};
+use crate::sys::clock;
 use crate::sys::{Errno, Sysno, user};
 
 const PER_THREAD: i32 = 4;
@@ -36,17 +36,6 @@ fn cpu_time(id: i32) -> Option<u64> {
 }
 
 pub fn read(call: &mut Call) -> Outcome {
-    if call.is(Sysno::getrusage) {
-        let result = call.forward()?;
-        if call.int(0) == libc::RUSAGE_THREAD
-            && let Some(time) = cpu_time(call.fiber.id()).filter(|_| call.fiber.is_launched())
-        {
-            let Timespec { tv_sec, tv_nsec } = clock::to_timespec(time);
-            let user_and_system = [tv_sec, tv_nsec / MICROSECOND as i64, 0, 0];
-            user::write(call.arguments[1], &user_and_system)?;
-        }
-        return Ok(result);
-    }
     match owner(call.int(0), &call.fiber).and_then(cpu_time) {
         Some(_) if call.is(Sysno::clock_getres) => {
             call.forward_with(0, libc::CLOCK_THREAD_CPUTIME_ID as usize)
@@ -57,6 +46,25 @@ pub fn read(call: &mut Call) -> Outcome {
         }
         None => call.forward(),
     }
+}
+
+/// `getrusage`.
+pub fn usage(call: &mut Call) -> Outcome {
+    const WORDS: usize = size_of::<libc::rusage>() / size_of::<u64>();
+    let fiber = call.fiber;
+    if call.int(0) != libc::RUSAGE_THREAD {
+        return call.forward();
+    }
+    // Only the main thread's own kernel thread can say what it has used there so far.
+    if fiber.is_roaming() && registry::with(fiber.id(), |_| fiber.is_measured()) == Some(false) {
+        placement::come_home(fiber);
+    }
+    let (of_carrier, tid) = (usage::of_kernel_thread()?, fiber.carrier().tid());
+    let own = registry::with(fiber.id(), |_| fiber.rusage(of_carrier, tid, || fiber.system_time_of_run()));
+    // SAFETY: the structure is all integers, with no padding.
+    let words = unsafe { core::mem::transmute::<libc::rusage, [u64; WORDS]>(own.unwrap_or(of_carrier)) };
+    user::write(call.arguments[1], &words)?;
+    Ok(0)
 }
 
 /// Binds the thread that a clock belongs to, and returns its id and its kernel thread's clock.

@@ -86,7 +86,7 @@ pub const ROWS: &[Row] = rows! {
     Parks [futex_wake] futex::futex_wake, "Wakes parked fibers too.";
     Parks [futex_requeue] futex::futex_requeue, "Moves parked fibers too.";
 
-    Emulated [clone clone3 (fork) (vfork)] process::clone, "glibc's threads become fibers. The child of a `fork` starts with one kernel thread. A thread is bound until it has waited for its child processes.";
+    Emulated [clone clone3 (fork) (vfork)] proc_files::clone, "glibc's threads become fibers. The child of a `fork` starts with one kernel thread. A thread is bound until it has waited for its child processes.";
     Emulated HOME [exit] process::exit, "";
     Emulated [mmap munmap mprotect madvise] memory::map, "Thread stacks come from a pool.";
     Emulated [mlockall munlockall] memory::lock_all, "While memory is locked, the pool keeps no free stacks.";
@@ -97,7 +97,8 @@ pub const ROWS: &[Row] = rows! {
     Emulated [getpgid getsid prlimit64 process_vm_readv process_vm_writev migrate_pages move_pages kcmp] identity::ask_about_process, "Take virtual ids.";
     Emulated [capget] privilege::capabilities, "Takes virtual ids.";
     Emulated HOME [prctl] privilege::prctl, "Names are per fiber. Setting anything that belongs to a thread binds.";
-    Emulated [clock_gettime clock_getres getrusage] cpu_clock::read, "Each fiber has its own CPU clock.";
+    Emulated [clock_gettime clock_getres] cpu_clock::read, "Each fiber has its own CPU clock.";
+    Emulated [getrusage] cpu_clock::usage, "A fiber's faults, blocks and switches are counted from its first `RUSAGE_THREAD` on.";
     Emulated [timer_create timer_settime timer_delete] cpu_clock::timer, "A timer that signals a thread, or counts its CPU time, binds that thread.";
     Emulated [rt_sigaction] signal::sigaction, "";
     Emulated [rt_sigprocmask] signal::sigprocmask, "Per fiber.";
@@ -108,10 +109,15 @@ pub const ROWS: &[Row] = rows! {
     Emulated FD HOME [pidfd_send_signal] signal::to_process, "";
     Emulated HOME [setuid setgid setreuid setregid setresuid setresgid setgroups] privilege::set_ids, "Repeated on every kernel thread. Binds if made through `syscall`.";
     Emulated [socket socketpair (pipe) pipe2 (eventfd) eventfd2 timerfd_create (epoll_create) epoll_create1 (inotify_init) inotify_init1] descriptor::create, "";
-    Emulated [(open) openat openat2 (creat)] proc_files::open, "A fiber's `comm` under `/proc` is its name. Its other files there bind it. Later threads inherit a label that is written under `attr`.";
-    Emulated [(stat) (lstat) (access) (readlink) chdir] proc_files::inspect, "A fiber's path under `/proc` binds it.";
-    Emulated FD [newfstatat statx faccessat faccessat2 readlinkat] proc_files::inspect, "As `stat`.";
-    Emulated FD [getdents64] proc_files::list, "`/proc/self/fd` leaves out the runtime's descriptors.";
+    Emulated [(open) openat openat2 (creat)] proc_files::open, "Each thread has its own `stat`, `status`, `comm` and `schedstat` under `/proc`. Files that only a kernel thread has, such as `wchan` and `attr`, bind it. Later threads inherit a label that is written under `attr`.";
+    Emulated [(access) (readlink)] proc_files::inspect, "Find a fiber's directory under `/proc`.";
+    Emulated FD [faccessat faccessat2 readlinkat] proc_files::inspect, "As `access`.";
+    Emulated [chdir] proc_files::change_directory, "As `access`.";
+    Emulated FD [fchdir] proc_files::change_directory, "";
+    Emulated [(stat) (lstat)] proc_files::stat, "As `access`. The links of `/proc/self/task` count the program's threads.";
+    Emulated FD [fstat newfstatat statx] proc_files::stat, "As `stat`.";
+    Emulated FD [getdents64 (getdents)] proc_files::list, "`/proc/self/task` lists the program's threads. `/proc/self/fd` leaves out the runtime's descriptors.";
+    Emulated FD [lseek] proc_files::seek, "";
     Emulated FD [close] descriptor::close, "A call that is blocked on the descriptor goes on.";
     Emulated [close_range] descriptor::close_range, "Spares the runtime's descriptors.";
     Emulated FD [dup (dup2) dup3] descriptor::dup, "The runtime's descriptors move out of the way.";
@@ -126,7 +132,8 @@ pub const ROWS: &[Row] = rows! {
     Slow FD FD_2 SIGPIPE [copy_file_range splice] forward, "";
     Slow FD FD_1 SIGPIPE [tee] forward, "";
     Slow FD SIGPIPE [vmsplice] forward, "";
-    Slow FD [pread64 preadv pwrite64 pwritev] forward, if transfer::is_long, "For 1 MiB or more.";
+    Slow FD [pread64 preadv] transfer::read_in_kernel, if transfer::is_long, "For 1 MiB or more.";
+    Slow FD [pwrite64 pwritev] forward, if transfer::is_long, "As `pread64`.";
     Slow [sync msync msgsnd msgrcv semop semtimedop io_getevents io_pgetevents] forward, "";
     Slow [futex_wait futex_waitv] futex::wait_in_kernel, "";
     Slow [wait4 waitid] process::wait, if process::may_hang, "Unless `WNOHANG` is given.";
@@ -142,8 +149,8 @@ pub const ROWS: &[Row] = rows! {
     Diverges [seccomp landlock_restrict_self lsm_set_self_attr setfsuid setfsgid keyctl add_key request_key set_mempolicy (iopl) (ioperm) (modify_ldt) personality (arch_prctl)] forward, if privilege::sets_something, "";
     Diverges [unshare setns] privilege::unshare, "";
 
-    Passes FD [fstat fstatfs lseek ftruncate fchmod fchown fchdir fadvise64 getsockopt getsockname getpeername bind listen timerfd_settime timerfd_gettime io_uring_enter] forward, "";
-    Passes FD [fsetxattr fgetxattr flistxattr fremovexattr setxattrat getxattrat listxattrat removexattrat file_getattr file_setattr mkdirat mknodat fchownat (futimesat) unlinkat fchmodat fchmodat2 utimensat name_to_handle_at open_by_handle_at (getdents) cachestat quotactl_fd finit_module] forward, "";
+    Passes FD [fstatfs ftruncate fchmod fchown fadvise64 getsockopt getsockname getpeername bind listen timerfd_settime timerfd_gettime io_uring_enter] forward, "";
+    Passes FD [fsetxattr fgetxattr flistxattr fremovexattr setxattrat getxattrat listxattrat removexattrat file_getattr file_setattr mkdirat mknodat fchownat (futimesat) unlinkat fchmodat fchmodat2 utimensat name_to_handle_at open_by_handle_at cachestat quotactl_fd finit_module] forward, "";
     Passes FD [inotify_add_watch inotify_rm_watch fanotify_mark mq_notify mq_getsetattr io_uring_register process_madvise process_mrelease landlock_add_rule open_tree open_tree_attr fsconfig fsmount fspick mount_setattr] forward, "";
     Passes FD FD_2 [renameat renameat2 linkat move_mount] forward, "";
     Passes FD_1 [symlinkat] forward, "";

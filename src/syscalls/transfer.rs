@@ -34,15 +34,27 @@ pub fn is_long(call: &Call) -> bool {
     buffers(call).length() >= Some(LONG_FILE_TRANSFER)
 }
 
-fn positioned(call: &Call) -> Outcome {
-    if is_long(call) { Err(CannotPark) } else { call.forward() }
+/// Makes a transfer that waits for nobody.
+fn on_file(call: &mut Call, transfer: fn(&mut Call) -> Outcome) -> Outcome {
+    if is_long(call) { call.slowly(transfer) } else { transfer(call) }
+}
+
+/// Leaves any waiting to the kernel.
+#[inline]
+pub fn read_in_kernel(call: &mut Call) -> Outcome {
+    proc_files::read(call, buffers(call))
+}
+
+#[inline]
+fn write_in_kernel(call: &mut Call) -> Outcome {
+    proc_files::write(call, buffers(call))
 }
 
 pub fn read(call: &mut Call) -> Outcome {
-    let Some(descriptor) = call.descriptor() else { return call.forward() };
+    let Some(descriptor) = call.descriptor() else { return read_in_kernel(call) };
     let buffers = buffers(call);
     let Some(length) = buffers.length().filter(|_| !has_offset_or_flags(call)) else {
-        return positioned(call);
+        return on_file(call, read_in_kernel);
     };
     let transfer = Transfer { capacity: Some(length), ..Transfer::once(Event::Read) };
     match descriptor.kind() {
@@ -59,15 +71,15 @@ pub fn read(call: &mut Call) -> Outcome {
         }
         Kind::Terminal => mask::with_job_control(call.fiber, || call.slow()),
         kind if kind.is_opaque() && descriptor.is_nonblocking() == Ok(false) => Err(CannotPark),
-        _ => positioned(call),
+        _ => on_file(call, read_in_kernel),
     }
 }
 
 pub fn write(call: &mut Call) -> Outcome {
+    let Some(descriptor) = call.descriptor() else { return write_in_kernel(call) };
     let buffers = buffers(call);
-    let Some(descriptor) = call.descriptor() else { return proc_files::write_if_name(call, buffers) };
     let Some(length) = buffers.length().filter(|_| !has_offset_or_flags(call)) else {
-        return positioned(call);
+        return on_file(call, write_in_kernel);
     };
     let transfer = Transfer::whole(Event::Write, length);
     match descriptor.kind() {
@@ -81,9 +93,8 @@ pub fn write(call: &mut Call) -> Outcome {
                 .unwrap_or_else(|| write_to_old_pipe(call, &descriptor, fd, buffers, done))
         }),
         Kind::Terminal => mask::with_job_control(call.fiber, || call.slow()),
-        Kind::ThreadName => proc_files::write_if_name(call, buffers),
         kind if kind.is_opaque() && descriptor.is_nonblocking() == Ok(false) => Err(CannotPark),
-        _ => positioned(call),
+        _ => on_file(call, write_in_kernel),
     }
 }
 

@@ -139,6 +139,7 @@ fn start_dedicated(parent: Current, child: &'static Fiber, arguments: &CloneArgu
 
 /// Returns from `clone`, as the child.
 fn start(fiber: Current, mut registers: Registers, child_words: Option<ChildWords>) {
+    fiber.usage.note_start(fiber.cpu.switched_at());
     if fiber.is_bound() {
         fiber.give_identity_to_carrier();
         super::join::leave_to_kernel(fiber);

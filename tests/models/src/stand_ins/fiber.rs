@@ -52,6 +52,7 @@ struct Header {
 pub struct Fiber {
     gate: Header,
     pub scheduling: Scheduling,
+    pub usage: usage::Usage,
     pub cpu: CpuTime,
     pub pending: PendingSignals,
     id: Cell<i32>,
@@ -159,6 +160,14 @@ impl Fiber {
         self.gate.running_on.store(tid.unwrap_or(0), Release);
     }
 
+    pub fn is_in_runtime(&self) -> bool {
+        false
+    }
+
+    pub fn open_run(&self, _: i32) {}
+
+    pub fn close_run(&self, _: i32, _: Suspend) {}
+
     pub fn prefetch(&self) {}
 
     pub fn prefetch_stack(&self) {}
@@ -220,6 +229,40 @@ impl CpuTime {
     pub fn follow_carrier(&self, _: u64) {}
 
     pub fn stop_following(&self) {}
+
+    pub fn follows_carrier(&self) -> bool {
+        false
+    }
+}
+
+pub mod usage {
+    #[derive(Default)]
+    pub struct Usage;
+
+    impl Usage {
+        pub fn has_ledger(&self) -> bool {
+            false
+        }
+
+        pub fn add_system_time(&self, _: u64) {}
+    }
+}
+
+#[derive(Default)]
+pub struct TickSamples;
+
+impl TickSamples {
+    pub fn clear(&self) {}
+
+    pub fn mark(&self, _: i32) {}
+
+    pub fn system_time(&self, _: i32, _: u64) -> u64 {
+        0
+    }
+
+    pub fn end_run(&self, _: i32, _: u64) -> u64 {
+        0
+    }
 }
 
 #[derive(Default)]
