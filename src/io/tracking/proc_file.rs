@@ -59,6 +59,7 @@ pub struct ProcFile {
 
 /// Null, or from `Arc::into_raw`. The lock of the descriptor's state guards it, and its kind says whether it is
 /// current. So a `close` or a `fork` need not know of it.
+#[derive(Default)]
 struct Slot(AtomicPtr<ProcFile>);
 
 // SAFETY: a null pointer.

@@ -20,7 +20,7 @@ pub mod facts;
 mod kind;
 #[path = "../../../../src/io/manager.rs"]
 mod manager;
-#[path = "../../../../src/io/tracking.rs"]
+#[path = "../../../../src/io/tracking/mod.rs"]
 pub mod tracking;
 #[path = "../../../../src/io/waiter.rs"]
 mod waiter;
