@@ -1,5 +1,7 @@
 // The kernel updates one rseq area per kernel thread, so a fiber must never trust its own.
 #include "callers.h"
+#include <dlfcn.h>
+#include <stddef.h>
 
 enum { RSEQ = 334, RSEQ_SIZE = 32, SIGNATURE = 0x53053053 };
 
@@ -30,4 +32,14 @@ TEST(a_programs_own_rseq_area_is_refused_or_kept_true) {
     static _Alignas(RSEQ_SIZE) volatile int32_t area[RSEQ_SIZE / 4] = {-1, -1};
     if (syscall(RSEQ, area, RSEQ_SIZE, 0, SIGNATURE) == 0) CHECK(!on_fibers() && area[1] >= 0);
     else CHECK(errno == ENOSYS || (!on_fibers() && errno == EINVAL)); // glibc 2.35 registers first.
+}
+
+extern const ptrdiff_t __rseq_offset __attribute__((weak));
+extern const unsigned __rseq_size __attribute__((weak));
+
+TEST_ON_EACH_THREAD(glibc_advertises_its_area_only_if_that_is_kept_true) {
+    if (!&__rseq_size || !&__rseq_offset) skip("glibc 2.35");
+    const volatile int32_t *area = (int32_t *)((char *)__builtin_thread_pointer() + __rseq_offset);
+    const volatile unsigned *sizes[] = {&__rseq_size, dlsym(RTLD_NEXT, "__rseq_size")};
+    for (int i = 0; i < COUNT(sizes); i++) CHECK(*sizes[i] == 0 || area[1] >= 0);
 }

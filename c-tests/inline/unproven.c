@@ -17,13 +17,18 @@ static void *check_calls(void *unused) {
 
 static void check_in_place(void) { check_calls(NULL); }
 
+// With every call trapped, only another process can count them.
+static void check_parent_has_few_kernel_threads(void) { CHECK_OP(count_kernel_threads(getppid(), NULL), <, 50); }
+
 static void check_everywhere(void) {
     bool stays_on_fibers = !getenv("WITHOUT_DISPATCH");
     join_all(spawn_all(20, check_calls), 20);
     CHECK_EQ(wait_for(fork_child(check_in_place)), 0);
     CHECK_EQ(system("exit 3"), 3 << 8);
     check_in_place();
-    if (stays_on_fibers) check_runtime_works();
+    Crowd *crowd = gather(100, NULL);
+    if (stays_on_fibers && on_fibers()) CHECK_EQ(wait_for(fork_child(check_parent_has_few_kernel_threads)), 0);
+    dismiss(crowd);
 }
 
 static void note_dispatch(void) {

@@ -1,25 +1,21 @@
-// A wake reaches waiters of every kind: parked, on the main thread, in inline assembly, in another process.
+// A wake reaches waiters of every kind: parked, on the main thread, in generated code, in another process.
 #include "blocked.h"
+#include "direct_call.h"
 #include "futex.h"
 #include <sys/mman.h>
 
 static int word, other, *shared;
 
-static long inline_futex(int *address, long operation, long value) {
-    register long no_timeout __asm__("r10") = 0;
-    long result = SYS_futex;
-    __asm__ volatile("syscall" : "+a"(result) : "D"(address), "S"(operation), "d"(value), "r"(no_timeout) : "rcx", "r11", "memory");
-    return result;
-}
+static long unseen_futex(int *address, long operation, long value) { return direct_call(SYS_futex, (long)address, operation, value, 0); }
 
-TEST(one_wake_serves_libc_and_inline_waits) {
+TEST(one_wake_serves_libc_and_unseen_waits) {
     Blocked *through_libc = BLOCK(futex_wait, &word, 0);
-    Blocked *inlined[] = {BLOCK(inline_futex, &word, FUTEX_WAIT_PRIVATE, 0),
-                          BLOCK(inline_futex, &word, FUTEX_WAIT_PRIVATE, 0)};
+    Blocked *unseen[] = {BLOCK(unseen_futex, &word, FUTEX_WAIT_PRIVATE, 0),
+                          BLOCK(unseen_futex, &word, FUTEX_WAIT_PRIVATE, 0)};
     CHECK_EQ(futex_wake(&word, 2), 2);
     CHECK_EQ(futex_wake(&word, 2), 1);
     CHECK_EQ(finish(through_libc), 0);
-    for (int i = 0; i < COUNT(inlined); i++) CHECK_EQ(finish(inlined[i]), 0);
+    for (int i = 0; i < COUNT(unseen); i++) CHECK_EQ(finish(unseen[i]), 0);
 }
 
 static void *requeue_and_wake(void *unused) {

@@ -1,5 +1,5 @@
 // EASTIO_HOOK's selectors. Each thread prints k if it has a kernel thread of its own, or f.
-#include "check.h"
+#include "glibc.h"
 #include <dlfcn.h>
 #include <eastio.h>
 
@@ -21,4 +21,19 @@ TEST_ON_MAIN(the_last_match_wins) {
         CHECK_STR(run_self("three_threads", (const char *[]){cases[i][0], NULL}).out, on_fibers() ? cases[i][1] : "kkk");
     Output logged = run_self("three_threads", (const char *[]){cases[2][0], "EASTIO_LOG=info", NULL});
     CHECK_EQ(!!strstr(logged.err, "number 3 is unhooked by rule off:fn=spec*"), on_fibers());
+}
+
+HELPER(past_the_symbol) {
+    typeof(pthread_create) *create = dlsym(glibc_handle("libpthread.so.0"), "pthread_create");
+    void *(*routines[])(void *) = {report, special, report};
+    for (int i = 0; i < COUNT(routines); i++) {
+        pthread_t thread;
+        CHECK_EQ(create(&thread, NULL, routines[i], "name"), 0);
+        join(thread);
+    }
+}
+
+TEST_ON_MAIN(rules_apply_to_a_caller_that_found_glibcs_own_function) {
+    Output output = run_self("past_the_symbol", (const char *[]){"EASTIO_HOOK=off:fn=spec*", NULL});
+    CHECK_STR(output.out, on_fibers() ? "fkf" : "kkk");
 }

@@ -70,6 +70,9 @@ pub struct Fiber {
     spare_stack: room::SpareStack,
 }
 
+// A million threads pay for every line.
+const _: () = assert!(size_of::<Fiber>() <= 6 * crate::arch::CACHE_LINE);
+
 // SAFETY: atomics, unlocked mutexes, `None`s with a guaranteed niche, and parts that promise the same.
 unsafe impl Zeroable for Fiber {}
 

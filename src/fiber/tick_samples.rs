@@ -2,15 +2,6 @@
 
 use crate::sync::{AtomicU64, Relaxed, bump};
 use crate::sys::clock::{self, MILLISECOND};
-use crate::sys::{Sysno, syscall};
-
-/// 0 if the kernel refuses.
-pub(super) fn read_clock(id: i32) -> u64 {
-    let mut time = clock::to_timespec(0);
-    // SAFETY: writes to a local.
-    let _ = unsafe { syscall!(Sysno::clock_gettime, id, &raw mut time) };
-    clock::from_timespec(time)
-}
 
 /// Where the kernel's tick has found one kernel thread since a mark: in the kernel, or in user code.
 #[derive(Default)]
@@ -25,7 +16,7 @@ impl TickSamples {
     fn read(tid: i32) -> [u64; 2] {
         const ALL_OF_THREAD: i32 = 4;
         const USER_OF_THREAD: i32 = 5;
-        [ALL_OF_THREAD, USER_OF_THREAD].map(|kind| read_clock(!tid << 3 | kind))
+        [ALL_OF_THREAD, USER_OF_THREAD].map(|kind| clock::ask_kernel(!tid << 3 | kind).unwrap_or(0))
     }
 
     /// For a new kernel thread.

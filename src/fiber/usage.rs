@@ -12,7 +12,6 @@ use core::ptr::null_mut;
 use libc::{rusage, timeval};
 
 use super::ledger::{Counter, Ledger, Source};
-use super::tick_samples::read_clock;
 use super::{Current, Fiber, Suspend};
 use crate::sync::{Acquire, AtomicPtr, AtomicU32, Mutex, MutexGuard, Relaxed, Release};
 use crate::sys::clock::{self, MICROSECOND, SECOND};
@@ -101,7 +100,8 @@ impl Fiber {
 
     /// The time from the system's boot to the fiber's start, which is the same at every call. As for `ledger`.
     pub fn started_at(&self) -> u64 {
-        let estimate = || read_clock(libc::CLOCK_BOOTTIME).saturating_sub(self.usage.age());
+        let estimate =
+            || clock::ask_kernel(libc::CLOCK_BOOTTIME).unwrap_or(0).saturating_sub(self.usage.age());
         *self.ledger().started_at.get_or_insert_with(estimate)
     }
 

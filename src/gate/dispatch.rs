@@ -99,7 +99,9 @@ impl Handlers for Gate {
         // SAFETY: the gate found the header in thread-local storage, where only fibers put theirs.
         let lender = lender.map(|header| unsafe { Fiber::from_header(header) });
         if let Some(parent) = lender.filter(|parent| parent.claim_vfork_mask()) {
-            thread::note_child(parent, sys::getpid());
+            if let Some(carrier) = parent.last_carrier() {
+                thread::note_child(carrier, sys::getpid());
+            }
             signals::set_mask(parent.signal_mask());
         }
         syscalls::serve_foreign(frame.registers.syscall_number(), frame.registers.syscall_arguments());

@@ -2,12 +2,14 @@
 
 use super::context::{CONTEXTS, FdContext, State};
 use super::event_loop::deregister;
-use super::facts::Facts;
+use super::facts::{self, Facts};
 use super::kind::Kind;
 use super::manager::IoManager;
+use super::tracking;
 use crate::fiber::Fiber;
+use crate::log;
 use crate::scheduler::{Scheduler, Worker};
-use crate::sync::Release;
+use crate::sync::{Release, SeqCst};
 use crate::sys::clock::MILLISECOND;
 use crate::sys::{self, Result, own_fd};
 
@@ -18,17 +20,7 @@ pub fn during<T>(first: i32, last: i32, close: impl FnOnce() -> T) -> T {
     if first == last {
         detached.extend(FdContext::of(first).map(|context| (context, detach(first, context))));
     } else {
-        let in_use = |context: &FdContext| {
-            let state = context.state.lock();
-            state.facts.kind != Kind::Unknown
-                || state.poller.is_some()
-                || state.has_waiters()
-                || context.is_drained()
-        };
-        let contexts = CONTEXTS
-            .range(first as usize, last as usize)
-            .filter(|(fd, context)| in_use(context) && !own_fd::is_hidden(*fd as i32));
-        detached.extend(contexts.map(|(fd, context)| (context, detach(fd as i32, context))));
+        detached.extend(in_use(first, last).map(|(fd, context)| (context, detach(fd, context))));
     }
     let result = close();
     for (context, generation) in detached {
@@ -40,6 +32,45 @@ pub fn during<T>(first: i32, last: i32, close: impl FnOnce() -> T) -> T {
         }
     }
     result
+}
+
+/// The program's descriptors of which something is known.
+fn in_use(first: i32, last: i32) -> impl Iterator<Item = (i32, &'static FdContext)> {
+    let is_in_use = |context: &FdContext| {
+        let state = context.state.lock();
+        state.facts.kind != Kind::Unknown
+            || state.poller.is_some()
+            || state.has_waiters()
+            || context.is_drained()
+    };
+    let contexts = CONTEXTS.range(first as usize, last as usize).map(|(fd, context)| (fd as i32, context));
+    contexts.filter(move |&(fd, context)| is_in_use(context) && !own_fd::is_hidden(fd))
+}
+
+/// Notes that the descriptor may be closed or changed unseen, at any time. Calls on it are left to the
+/// kernel until it is seen being closed or made.
+pub fn distrust(fd: i32) {
+    let is_open = || !own_fd::is_hidden(fd) && sys::borrow(fd).and_then(rustix::io::fcntl_getfd).is_ok();
+    if let Some(context) = FdContext::of(fd)
+        .filter(|_| !own_fd::is_hidden(fd))
+        .or_else(|| is_open().then(|| FdContext::of_open(fd))?)
+    {
+        tracking::share(fd);
+        detach(fd, context);
+    }
+}
+
+/// The same for every descriptor, and for good.
+pub fn distrust_all() {
+    if !facts::ARE_DISTRUSTED.swap(true, SeqCst) {
+        log!(
+            Info,
+            "a call that waits for a descriptor now holds a kernel thread: eastio cannot follow an io_uring"
+        );
+        for (fd, _) in in_use(0, i32::MAX) {
+            distrust(fd);
+        }
+    }
 }
 
 /// Parts a descriptor from its file before a `close`, and returns its new generation. A call that is

@@ -4,7 +4,7 @@ use rustix::fs::OFlags;
 
 use super::context::FdContext;
 use super::event::Event;
-use super::facts::Facts;
+use super::facts::{self, Facts};
 use super::kind::{Kind, socket_option};
 use crate::fiber::Current;
 use crate::outcome::{CannotPark, Outcome};
@@ -42,6 +42,7 @@ impl Descriptor {
         let kind = Kind::of(fd).ok()?;
         let context = FdContext::of_open(fd)?;
         let mut state = context.state.lock();
+        state.facts.is_unwatchable |= facts::are_distrusted();
         if state.generation == generation && !state.facts.is_unwatchable && state.facts.kind == Kind::Unknown
         {
             state.facts.kind = kind;

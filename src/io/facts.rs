@@ -1,10 +1,18 @@
 //! What the runtime has learnt of an open file, and for how long it may trust that.
 
 use super::kind::Kind;
-use crate::sync::{Acquire, SeqCst, StaticU32};
+use crate::sync::{Acquire, SeqCst, StaticBool, StaticU32};
 
 /// Advances whenever another process may have come to share every open file.
 static SHARING_EPOCH: StaticU32 = StaticU32::new(1);
+
+/// Any descriptor may be closed or changed unseen, so nothing is kept about one and none is watched.
+pub(super) static ARE_DISTRUSTED: StaticBool = StaticBool::new(false);
+
+#[inline]
+pub fn are_distrusted() -> bool {
+    ARE_DISTRUSTED.load(SeqCst)
+}
 
 /// Read before the call that makes a file, since a `fork` may come before `made` does.
 #[derive(Clone, Copy)]

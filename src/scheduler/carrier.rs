@@ -8,12 +8,9 @@
 //!
 //! The signal trampoline finds the carrier from the signal stack, so it needs no thread-local storage.
 
-use alloc::boxed::Box;
-use alloc::collections::{BTreeMap, VecDeque};
-use alloc::vec::Vec;
-
 use super::mailbox::Mailbox;
 use super::pool::Job;
+use super::roster::{self, CARRIERS};
 use super::stopwatch::Stopwatch;
 use super::{Scheduler, Worker, monitor};
 use crate::arch::signal_frame::AltStack;
@@ -22,16 +19,17 @@ use crate::arch::{self, PAGE};
 use crate::fiber::{Attention, Fiber, Suspend, TickSamples};
 use crate::glibc;
 use crate::sync::{
-    AtomicBool, AtomicI32, AtomicRef, AtomicU32, AtomicU64, AtomicUsize, ForkChild, GlobalLock, Mutex, Rank,
-    Relaxed, SeqCst,
+    AtomicBool, AtomicI32, AtomicRef, AtomicU32, AtomicU64, AtomicUsize, ForkChild, Mutex, Relaxed, SeqCst,
 };
-use crate::sys::clock::{Clock, SECOND};
 use crate::sys::held_signals::HeldSignals;
-use crate::sys::signals::{self, ALL, FAULTS, KICK, SignalSet, bit};
+use crate::sys::signals::{self, ALL, SignalSet};
 use crate::sys::{self, Result, clock, memory};
 
 /// The mask of a carrier that belongs to no one fiber.
-pub const SHARED_MASK: SignalSet = ALL & !(FAULTS | bit(KICK));
+#[inline]
+pub fn shared_mask() -> SignalSet {
+    ALL & !signals::open_on_workers()
+}
 
 const STACK_SIZE: usize = 64 << 10;
 /// Odd enough to tell our signal stacks from any that a foreign thread has.
@@ -41,32 +39,6 @@ const MAPPING_SIZE: usize = CARRIER_OFFSET.next_multiple_of(PAGE) + PAGE;
 
 /// No mask has the bit of `SIGKILL`.
 const UNKNOWN_MASK: SignalSet = !0;
-
-/// By thread id. Held while one is made, so that a change of credentials misses none.
-pub(super) static CARRIERS: GlobalLock<{ Rank::Carriers as usize }, BTreeMap<i32, &'static Carrier>> =
-    GlobalLock::new(BTreeMap::new());
-static ENDED: GlobalLock<{ Rank::UnusedCarriers as usize }, Ended> =
-    GlobalLock::new(Ended { unused: Vec::new(), lingering: VecDeque::new() });
-
-/// How long the kernel may take to forget a thread that is on its way out.
-const LINGERING: u64 = SECOND;
-
-/// What is left of the carriers whose threads have ended.
-#[derive(Default)]
-struct Ended {
-    unused: Vec<&'static Carrier>,
-    /// The latest ids, each with the time of its exit.
-    lingering: VecDeque<(i32, u64)>,
-}
-
-impl Ended {
-    fn lingering(&mut self) -> &mut VecDeque<(i32, u64)> {
-        let now = Clock::Monotonic.now();
-        let gone = self.lingering.partition_point(|&(_, since)| since + LINGERING < now);
-        self.lingering.drain(..gone);
-        &mut self.lingering
-    }
-}
 
 #[derive(Default)]
 pub struct Carrier {
@@ -81,6 +53,11 @@ pub struct Carrier {
     real_mask: AtomicU64,
     /// The signals that arrived while runtime code ran.
     pub recorded: HeldSignals,
+
+    /// The process that its thread made last, or 0 if that has been waited for or is not known.
+    pub last_child: AtomicI32,
+    /// The ticks when a fiber last looked whether it must still be bound to it.
+    pub reconsidered_at: AtomicU64,
 
     /// For the runs without a worker. Marked when one that computes begins.
     pub(super) samples: TickSamples,
@@ -110,7 +87,7 @@ pub(super) enum Role {
 impl Carrier {
     fn allocate(role: Role) -> Result<&'static Self> {
         let base = memory::map(MAPPING_SIZE)?;
-        let carrier = ENDED.lock().unused.pop().unwrap_or_else(|| Box::leak(Box::default()));
+        let carrier = roster::take_unused();
         carrier.mapping.store(base, Relaxed);
         *carrier.role.lock() = role;
         carrier.is_monitor.store(matches!(role, Role::Monitor(_)), Relaxed);
@@ -133,7 +110,7 @@ impl Carrier {
     pub(super) unsafe fn discard(&'static self) {
         // SAFETY: by the caller's promise.
         let _ = unsafe { memory::unmap(self.base(), MAPPING_SIZE) };
-        ENDED.lock().unused.push(self);
+        roster::give_back(self);
     }
 
     fn base(&self) -> usize {
@@ -207,7 +184,7 @@ impl Carrier {
             panic!("cannot set a signal stack: {}", sys::describe(error));
         }
         carrier.allow_kicks();
-        carrier.set_mask(SHARED_MASK);
+        carrier.set_mask(shared_mask());
         let role = *carrier.role.lock();
         match role {
             Role::Pooled(scheduler, job) => {
@@ -229,25 +206,9 @@ impl Carrier {
     pub unsafe fn exit(&'static self, status: usize) -> ! {
         signals::set_mask(ALL);
         let base = self.base();
-        self.retire();
+        roster::retire(self);
         // SAFETY: signals are blocked, and nobody else knows the mapping.
         unsafe { arch::thread::unmap_and_exit(base, MAPPING_SIZE, status) }
-    }
-
-    fn retire(&'static self) {
-        let (mut carriers, mut ended) = (CARRIERS.lock(), ENDED.lock());
-        carriers.remove(&self.tid());
-        ended.lingering().push_back((self.tid(), Clock::Monotonic.now()));
-        ended.unused.push(self);
-    }
-
-    pub fn count() -> usize {
-        CARRIERS.lock().len()
-    }
-
-    /// Whether a carrier has this id, or had it so lately that the kernel may still show it.
-    pub fn has_id(tid: i32) -> bool {
-        CARRIERS.lock().contains_key(&tid) || ENDED.lock().lingering().iter().any(|&(id, _)| id == tid)
     }
 
     #[inline]
@@ -258,6 +219,11 @@ impl Carrier {
     #[inline]
     pub fn fiber(&self) -> Option<&'static Fiber> {
         self.fiber.get()
+    }
+
+    /// The fiber that its worker ran last, which may have ended since.
+    pub fn last_fiber(&self) -> Option<&'static Fiber> {
+        self.worker.get()?.running.get()
     }
 
     pub(super) fn is_monitor(&self) -> bool {
@@ -303,8 +269,8 @@ impl Carrier {
 
     /// For a fiber that suspends on its way into a handler, when every signal is still blocked.
     pub(super) fn restore_shared_mask(&self) {
-        if self.real_mask() != Some(SHARED_MASK) {
-            self.set_mask(SHARED_MASK);
+        if self.real_mask() != Some(shared_mask()) {
+            self.set_mask(shared_mask());
         }
     }
 
@@ -433,8 +399,6 @@ impl Carrier {
         if let Some(fiber) = self.fiber() {
             self.take_on(fiber);
         }
-        *CARRIERS.lock() = BTreeMap::from([(self.tid(), self)]);
-        // A late sender of a job may have held the lock of one of these.
-        *ENDED.lock() = Ended::default();
+        roster::after_fork(child, self);
     }
 }

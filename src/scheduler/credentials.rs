@@ -4,7 +4,8 @@
 //! gives more than the first. So changes are numbered, and a carrier remembers the last that it made.
 //! glibc makes one change at a time.
 
-use super::carrier::{CARRIERS, Carrier};
+use super::Carrier;
+use super::roster::CARRIERS;
 use crate::sync::{SeqCst, StaticU32, StaticUsize};
 use crate::sys::{self, Result, Sysno, syscall};
 

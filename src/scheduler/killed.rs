@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::carrier::CARRIERS;
+use super::roster::CARRIERS;
 use super::{Lifecycle, placement};
 use crate::fiber::Fiber;
 use crate::sys::signals;

@@ -25,6 +25,7 @@ mod pool;
 mod queue;
 #[cfg(test)]
 mod queue_tests;
+mod roster;
 mod scheduling;
 mod stopwatch;
 mod target;
@@ -81,8 +82,8 @@ pub struct Scheduler {
     members: AtomicUsize,
     is_stopping: AtomicBool,
     pub(crate) is_in_use: AtomicBool,
-    /// No kernel thread could be made, so a carrier should leave its worker for a job that has none.
-    lacks_carriers: AtomicBool,
+    /// One carrier should leave its worker for a job that has none. The carrier that does so clears it.
+    is_rotation_due: AtomicBool,
     /// The last try to make a kernel thread failed, so the main thread must stay on its own.
     is_at_thread_limit: AtomicBool,
     pool: pool::CarrierPool,
@@ -107,7 +108,7 @@ impl Scheduler {
             members: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
             is_in_use: AtomicBool::new(false),
-            lacks_carriers: AtomicBool::new(false),
+            is_rotation_due: AtomicBool::new(false),
             is_at_thread_limit: AtomicBool::new(false),
             pool: pool::CarrierPool::default(),
             monitor: monitor::Monitor::default(),
@@ -237,7 +238,7 @@ impl Scheduler {
     #[inline]
     fn must_rotate(&self, carrier: &Carrier) -> bool {
         carrier.is_monitor()
-            || (self.lacks_carriers.load(Relaxed) && self.lacks_carriers.swap(false, Relaxed))
+            || (self.is_rotation_due.load(Relaxed) && self.is_rotation_due.swap(false, Relaxed))
     }
 
     #[inline]

@@ -63,12 +63,12 @@ pub fn start(scheduler: &'static Scheduler, parent: &Carrier) -> Result<()> {
 #[cold]
 pub(super) fn replace_for_others(scheduler: &'static Scheduler, carrier: &Carrier) {
     scheduler.monitor.is_lost.store(true, SeqCst);
+    const LONGEST_SHORTAGE: u64 = SECOND;
     let needs_it = |fiber: &Fiber| {
-        let is_member = fiber.worker().is_some_and(|worker| core::ptr::eq(worker.scheduler(), scheduler));
-        is_member && !fiber.is_bound() && fiber.running_on() != Some(carrier.tid())
+        fiber.is_member_of(scheduler) && !fiber.is_bound() && fiber.running_on() != Some(carrier.tid())
     };
-    if registry::with_all(|fibers| fibers.filter(|fiber| needs_it(fiber)).count() > 0) {
-        sys::await_briefly(DYING, || scheduler.replace_monitor(carrier).is_ok());
+    if registry::with_all(|mut fibers| Iterator::any(&mut fibers, needs_it)) {
+        sys::await_briefly(LONGEST_SHORTAGE, || scheduler.replace_monitor(carrier).is_ok());
     }
 }
 
@@ -274,7 +274,7 @@ fn find_carriers(scheduler: &'static Scheduler, monitor: &'static Carrier) -> bo
         let has_failed = scheduler.add_carrier(monitor).is_err();
         scheduler.is_at_thread_limit.store(has_failed, SeqCst);
         if has_failed {
-            scheduler.lacks_carriers.store(true, Relaxed);
+            scheduler.is_rotation_due.store(true, Relaxed);
             scheduler.tickle_workers();
             let holds_carrier = |fiber: &&Fiber| fiber.running_on().is_some() && !fiber.is_bound();
             registry::with_all(|fibers| {

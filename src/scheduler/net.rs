@@ -4,7 +4,7 @@
 
 use core::ops::Range;
 
-use super::carrier::CARRIERS;
+use super::Carrier;
 use crate::sync::{Relaxed, SeqCst, StaticBool, StaticUsize};
 use crate::sys::{Result, Sysno, clock, syscall};
 
@@ -43,7 +43,7 @@ pub fn raise() -> Result<()> {
     clock::avoid_vdso();
     set(true)?;
     if !IS_UP.swap(true, SeqCst) {
-        for carrier in CARRIERS.lock().values() {
+        for carrier in Carrier::all() {
             carrier.kick();
         }
     }

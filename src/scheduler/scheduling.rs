@@ -3,7 +3,7 @@
 use core::mem::offset_of;
 
 use super::park_state::ParkState;
-use super::{Carrier, Worker, placement};
+use super::{Carrier, Scheduler, Worker, placement};
 use crate::fiber::{Current, Fiber, Part, part};
 use crate::sync::{AtomicBool, AtomicRef, AtomicU32, Relaxed};
 use crate::sys::table::Zeroable;
@@ -48,6 +48,15 @@ impl Fiber {
     #[inline]
     pub fn worker(&self) -> Option<&'static Worker> {
         self.scheduling.placement.worker()
+    }
+
+    /// The kernel thread that it is on, or was on last.
+    pub fn last_carrier(&self) -> Option<&'static Carrier> {
+        self.scheduling.carrier.get()
+    }
+
+    pub fn is_member_of(&self, scheduler: &Scheduler) -> bool {
+        self.worker().is_some_and(|worker| core::ptr::eq(worker.scheduler(), scheduler))
     }
 
     pub fn is_parked(&self) -> bool {

@@ -6,10 +6,11 @@ use libc::{
 };
 
 use crate::arch::signal_frame;
-use crate::fiber::{PendingSignals, registry};
+use crate::fiber::{Fiber, PendingSignals, registry};
+use crate::scheduler::Carrier;
 use crate::sync::{AtomicU64, GlobalLock, Rank, Relaxed};
 use crate::sys::signals::{
-    self, ALL, ALWAYS_OPEN, FAULTS, FIRST_REALTIME, KICK, LAST, SET_SIZE, SignalSet, bit,
+    self, ALL, ALWAYS_OPEN, FIRST_REALTIME, KICK, LAST, PROFILING, SET_SIZE, SignalSet, bit,
 };
 use crate::sys::user::Plain;
 use crate::sys::{Result, Sysno, syscall};
@@ -58,6 +59,14 @@ fn note_handler(signal: i32, action: &Action) {
     if action.has_handler() && !(FIRST_REALTIME..=KICK).contains(&signal) {
         HANDLED.fetch_or(bit(signal), Relaxed);
     }
+    // A profiler's samples must reach the fiber that is running. A kick brings a carrier's mask up to date.
+    if action.has_handler() && signals::add_to_open_on_workers(PROFILING & bit(signal)) {
+        for carrier in
+            Carrier::all().into_iter().filter(|carrier| !carrier.fiber().is_some_and(Fiber::is_bound))
+        {
+            carrier.kick();
+        }
+    }
 }
 
 impl Action {
@@ -86,7 +95,7 @@ impl Action {
 
     /// What the kernel is told. It applies `SA_RESTART` for the calls that bound fibers make.
     fn real(&self, signal: i32) -> Self {
-        let is_open_on_workers = FAULTS & bit(signal) != 0 && self.handler == SIG_DFL;
+        let is_open_on_workers = signals::open_on_workers() & bit(signal) != 0 && self.handler == SIG_DFL;
         if !(self.has_handler() || is_open_on_workers || ALWAYS_OPEN & bit(signal) != 0) {
             return *self;
         }
@@ -144,13 +153,13 @@ pub fn get(signal: i32) -> Action {
 pub fn set(signal: i32, action: Action) -> Result<Action> {
     let action =
         Action { flags: action.flags & u64::from(KNOWN_FLAGS as u32), mask: action.mask & ALL, ..action };
-    note_handler(signal, &action);
     let mut actions = ACTIONS.lock();
     exchange_with_kernel(signal, Some(&action.real(signal)))?;
+    note_handler(signal, &action);
     let old = core::mem::replace(&mut actions[signal as usize - 1], action);
     drop(actions);
     if action.ignores(signal) && PendingSignals::exist_anywhere() {
-        let holds_it = |fiber: &&crate::fiber::Fiber| fiber.pending.set() & bit(signal) != 0;
+        let holds_it = |fiber: &&Fiber| fiber.pending.set() & bit(signal) != 0;
         registry::with_all(|fibers| {
             for fiber in fibers.filter(holds_it) {
                 fiber.pending.lock().discard(bit(signal));
@@ -175,7 +184,7 @@ pub(super) fn take(signal: i32) -> Action {
 
 /// Lets the kernel carry out the default action of a signal that the trampoline usually takes.
 pub(super) fn step_aside(signal: i32) {
-    if (FAULTS | ALWAYS_OPEN) & bit(signal) != 0 {
+    if signals::open_on_workers() & bit(signal) != 0 {
         // These signals can be given any action.
         let _ = exchange_with_kernel(signal, Some(&Action::DEFAULT));
     }

@@ -4,14 +4,14 @@ use super::process;
 use crate::arch::interruptible;
 use crate::fiber::{Attention, Current};
 use crate::outcome::{Interrupted, Outcome, Restart};
-use crate::scheduler::carrier::SHARED_MASK;
+use crate::scheduler::carrier::shared_mask;
 use crate::scheduler::placement;
 use crate::sys::Sysno;
 use crate::sys::signals::{ALL, ALWAYS_OPEN, JOB_CONTROL, KICK, SET_SIZE, SignalSet, bit};
 
 /// The mask that the fiber's carrier has while program code runs.
 pub(super) fn real(fiber: Current) -> SignalSet {
-    if fiber.is_bound() { fiber.signal_mask() & !ALWAYS_OPEN } else { SHARED_MASK }
+    if fiber.is_bound() { fiber.signal_mask() & !ALWAYS_OPEN } else { shared_mask() }
 }
 
 /// Gives the carrier this mask, unless it has recorded a signal, and so has no room for another.

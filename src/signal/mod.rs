@@ -20,7 +20,7 @@ use crate::fiber::{Attention, Current, Fiber};
 use crate::outcome::{Error, Outcome};
 use crate::scheduler::{self, Carrier};
 use crate::sys::clock::MILLISECOND;
-use crate::sys::signals::{self, FAULTS, SignalSet, bit};
+use crate::sys::signals::{self, SignalSet, bit};
 use crate::sys::{self, Errno, Result};
 
 pub use process::after_fork;
@@ -66,15 +66,15 @@ pub fn send(target: &'static Fiber, info: SignalInfo, sender: Current) -> Result
 
 /// `sigtimedwait`, for a bound fiber. `wait` is the kernel's call.
 ///
-/// Fault signals are never left pending in the kernel, since some kernel threads cannot block them.
+/// The signals that are open on the workers are never left pending in the kernel.
 pub fn await_one(fiber: Current, set: SignalSet, wait: impl FnOnce() -> Outcome) -> Outcome<Awaited> {
     const LONGEST_THEFT: u64 = 20 * MILLISECOND;
     let take =
         || fiber.pending.lock().take(set).or_else(|| process::MISDIRECTED.take(set)).map(Awaited::Held);
-    fiber.awaiting(set & (FAULTS | bit(signals::KICK)), || {
+    fiber.awaiting(set & signals::open_on_workers(), || {
         match take().map_or_else(|| wait().map(Awaited::ByKernel), Ok) {
             // The kernel woke this thread for a signal, and another may have taken it first.
-            Err(Error(Errno::INTR)) if set & FAULTS != 0 => {
+            Err(Error(Errno::INTR)) if set & signals::open_on_workers() & !bit(signals::KICK) != 0 => {
                 sys::await_briefly(LONGEST_THEFT, || process::MISDIRECTED.set() & set != 0);
                 take().ok_or(Error(Errno::INTR))
             }

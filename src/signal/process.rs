@@ -6,15 +6,17 @@
 
 use super::actions;
 use crate::arch::signal_frame::SignalInfo;
-use crate::fiber::{Attention, Current, registry};
+use crate::fiber::{Attention, Current, Fiber, registry};
 use crate::scheduler::{self, placement};
-use crate::sync::{AtomicU64, ForkChild, GlobalLock, Rank, SeqCst};
+use crate::sync::{AtomicRef, AtomicU64, ForkChild, GlobalLock, Rank, SeqCst};
 use crate::sys::held_signals::HeldSignals;
 use crate::sys::signals::{self, SignalSet, bit};
 
 static LAST_SEEN: AtomicU64 = AtomicU64::new(0);
-/// Fault signals that were sent with `kill`. Carriers cannot block them, so they may reach a wrong one.
+/// Signals for the process that carriers cannot block, and that reached a wrong one.
 pub(super) static MISDIRECTED: HeldSignals = HeldSignals::new();
+/// Whom the time of a profiler's sample belongs to, if that came between two fibers.
+static SAMPLED: AtomicRef<Fiber> = AtomicRef::none();
 /// Keeps an older look at the kernel from overwriting a newer one.
 static ROUTING: GlobalLock<{ Rank::SignalRouting as usize }, ()> = GlobalLock::new(());
 
@@ -29,9 +31,14 @@ pub fn has_misdirected() -> bool {
     MISDIRECTED.set() != 0
 }
 
-/// Makes a fault signal pending for the process. The caller must then route it.
+/// Makes such a signal pending for the process. The caller must then route it.
 pub fn hold(info: SignalInfo) {
     MISDIRECTED.put(info);
+}
+
+/// Has the next misdirected signal offered to this fiber first.
+pub(super) fn prefer(fiber: Option<&'static Fiber>) {
+    SAMPLED.set(fiber);
 }
 
 /// What is pending for the process and blocked by the calling kernel thread.
@@ -68,6 +75,8 @@ pub fn route_from(sender: Current) {
 
 fn offer(mut left: SignalSet) {
     registry::with_all(|fibers| {
+        let preferred = SAMPLED.get().filter(|fiber| left & signals::PROFILING != 0 && fiber.id() != 0);
+        let mut fibers = preferred.into_iter().chain(fibers);
         while left != 0
             && let Some(fiber) = fibers.next()
         {

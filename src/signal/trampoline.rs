@@ -7,9 +7,10 @@ use crate::arch::signal_frame::{Context, HandlerReturn, Origin, SignalFrames, Si
 use crate::arch::{gate, interruptible, site, user_access};
 use crate::fiber::{Attention, Borrowers, Current, Fiber};
 use crate::outcome::Restart;
+use crate::scheduler::carrier::shared_mask;
 use crate::scheduler::{Carrier, Scheduler, credentials, net, placement};
 use crate::sys;
-use crate::sys::signals::{self, ALL, BAD_ACCESS, FAULTS, KICK, bit};
+use crate::sys::signals::{self, ALL, BAD_ACCESS, FAULTS, KICK, PROFILING, bit};
 
 /// Runs on the carrier's signal stack, with every signal blocked.
 pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut Context) {
@@ -35,7 +36,6 @@ pub(super) extern "C" fn enter(signal: i32, info: &mut SignalInfo, context: &mut
         // SAFETY: this kernel thread is running the fiber.
         Some(fiber) => enter_on_fiber(unsafe { Current::new(fiber) }, is_fault, info, context),
         None if is_fault => die(None, info, context),
-        None if signals::is_kick(info) => {}
         None => enter_between_fibers(carrier, info, context),
     }
 }
@@ -55,7 +55,16 @@ fn enters_gate(info: &SignalInfo, context: &mut Context) -> bool {
 
 fn enter_between_fibers(carrier: &Carrier, info: &SignalInfo, context: &mut Context) {
     let main = placement::awaited_at(carrier);
-    if main.is_none() || is_misdirected(info, main) {
+    if signals::is_kick(info) {
+        // A carrier that is starting or ending has every signal blocked, and so does not get here.
+        if main.is_none()
+            && carrier.real_mask().is_some_and(|mask| mask | PROFILING == shared_mask() | PROFILING)
+        {
+            context.mask = shared_mask();
+            carrier.note_mask(Some(context.mask));
+        }
+    } else if main.is_none_or(|main| is_misdirected(info, main, true)) {
+        process::prefer(carrier.last_fiber());
         process::MISDIRECTED.put(*info);
         Scheduler::tickle_first_workers();
     } else {
@@ -87,12 +96,16 @@ fn enter_on_fiber(fiber: Current, is_fault: bool, info: &SignalInfo, context: &m
             deliver(Due { info: *info, action: actions::take(info.signal) }, fiber, context);
         }
     }
-    let owner = Some(*fiber).filter(|fiber| fiber.own_tid() == fiber.running_on());
-    if !is_kick && is_misdirected(info, owner) {
+    let is_owner = fiber.own_tid() == fiber.running_on();
+    if is_kick {
+        if fiber.carrier().real_mask() != Some(mask::real(fiber)) {
+            fiber.demand(Attention::RECORDED);
+        }
+    } else if is_misdirected(info, &fiber, is_owner) {
         process::MISDIRECTED.put(*info);
         fiber.demand(Attention::PROCESS_SIGNAL);
-    } else if !is_kick {
-        record(fiber.carrier(), info, owner.map(|_| &mut *context));
+    } else {
+        record(fiber.carrier(), info, is_owner.then_some(&mut *context));
         fiber.demand(Attention::RECORDED);
     }
     if !is_in_runtime && fiber.needs_attention() {
@@ -105,16 +118,18 @@ fn deliver(due: Due, fiber: Current, context: &Context) -> ! {
     unsafe { due.deliver(fiber, Origin::ByKernel(context)) }
 }
 
-/// Whether this is a signal that carriers cannot block, that was sent to the process, and that the kernel gave to a thread
-/// that should not have it. `owner` is the fiber whose own kernel thread that is.
-fn is_misdirected(info: &SignalInfo, owner: Option<&Fiber>) -> bool {
-    let is_wrong_thread = match owner {
-        Some(owner) => {
-            matches!(info.code, libc::SI_USER | libc::SI_QUEUE) && owner.signal_mask() & bit(info.signal) != 0
-        }
-        None => info.code <= 0,
-    };
-    (FAULTS | bit(KICK)) & bit(info.signal) != 0 && is_wrong_thread
+/// Whether this is a signal that carriers cannot block, that was sent to the process, and that `fiber`
+/// should not have. `is_owner` if the kernel gave it to the fiber's own kernel thread.
+fn is_misdirected(info: &SignalInfo, fiber: &Fiber, is_owner: bool) -> bool {
+    let (is_among, is_blocked) =
+        (|set| set & bit(info.signal) != 0, fiber.signal_mask() & bit(info.signal) != 0);
+    if is_among(PROFILING) {
+        !is_owner && is_blocked
+    } else if is_owner {
+        is_among(FAULTS | bit(KICK)) && is_blocked && matches!(info.code, libc::SI_USER | libc::SI_QUEUE)
+    } else {
+        is_among(FAULTS | bit(KICK)) && info.code <= 0
+    }
 }
 
 /// There is room for one signal besides the faults. So a thread whose mask lets more in, and which

@@ -12,6 +12,7 @@ pub enum Rank {
     HookingRules,
     SignalRouting,
     CpuTimers,
+    Rings,
     Fibers,
     SignalActions,
     Carriers,

@@ -94,8 +94,9 @@ pub fn cpu_time(tid: Option<i32>) -> Option<u64> {
     ask_kernel(id)
 }
 
+/// Reads any clock with a system call.
 #[inline(never)]
-fn ask_kernel(id: i32) -> Option<u64> {
+pub fn ask_kernel(id: i32) -> Option<u64> {
     let mut time = to_timespec(0);
     // SAFETY: writes to a local.
     unsafe { syscall!(Sysno::clock_gettime, id, &raw mut time) }.ok()?;

@@ -72,10 +72,18 @@ const OPTIONAL: &[Sysno] = &[
     vmsplice,
     newfstatat,
     readlinkat,
-    memfd_create,
-    pwrite64,
+    lseek,
+    pread64,
+    getdents64,
+    getcpu,
+    getrusage,
     waitid,
     unshare,
+    // glibc makes these while it is being tried out.
+    brk,
+    getrandom,
+    sched_get_priority_min,
+    sched_get_priority_max,
 ];
 
 /// The reason that a filter gives for kernel threads.

@@ -1,11 +1,11 @@
 //! Signals that the trampoline has taken from the kernel, and that nobody has acted on yet.
 
-use super::signals::{self, FAULTS, JOB_CONTROL, SignalSet, bit};
+use super::signals::{self, FAULTS, JOB_CONTROL, PROFILING, SignalSet, bit};
 use crate::arch::signal_frame::SignalInfo;
 use crate::sync::{AtomicU64, SeqCst, SignalSlot};
 
 /// These can arrive while others are held, so each has a slot to itself.
-const OWN_SLOT: SignalSet = FAULTS | JOB_CONTROL;
+const OWN_SLOT: SignalSet = FAULTS | JOB_CONTROL | PROFILING;
 
 /// Safe to use in a signal handler and in the code that it interrupts.
 pub struct HeldSignals {

@@ -4,7 +4,7 @@ use libc::{SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP};
 
 use super::{Errno, Result, Sysno, clock, getpid, syscall};
 use crate::arch::signal_frame::{AltStack, SignalInfo};
-use crate::sync::{AtomicBool, SeqCst};
+use crate::sync::{AtomicBool, AtomicU64, SeqCst};
 
 /// Bit `n - 1` stands for signal `n`.
 pub type SignalSet = u64;
@@ -27,6 +27,9 @@ pub const ALL: SignalSet = !(bit(SIGKILL) | bit(SIGSTOP));
 pub const BAD_ACCESS: SignalSet = bit(SIGSEGV) | bit(SIGBUS);
 pub const FAULTS: SignalSet = BAD_ACCESS | bit(SIGILL) | bit(SIGFPE) | bit(SIGTRAP) | bit(SIGSYS);
 
+/// What CPU timers send. The kernel prefers the thread that is running, if that does not block them.
+pub const PROFILING: SignalSet = bit(libc::SIGPROF) | bit(libc::SIGVTALRM);
+
 /// What a terminal stops a background process with.
 pub const JOB_CONTROL: SignalSet = bit(libc::SIGTTIN) | bit(libc::SIGTTOU);
 
@@ -41,6 +44,19 @@ pub const KICK: i32 = 33;
 const KICK_CODE: i32 = -0x4541;
 /// What even a bound fiber's kernel thread leaves unblocked.
 pub const ALWAYS_OPEN: SignalSet = BAD_ACCESS | bit(SIGSYS) | bit(KICK);
+
+static OPEN_ON_WORKERS: AtomicU64 = AtomicU64::new(FAULTS | bit(KICK));
+
+/// What a kernel thread that belongs to no one fiber leaves unblocked.
+#[inline]
+pub fn open_on_workers() -> SignalSet {
+    OPEN_ON_WORKERS.load(SeqCst)
+}
+
+/// False if they were open already.
+pub fn add_to_open_on_workers(set: SignalSet) -> bool {
+    !OPEN_ON_WORKERS.fetch_or(set, SeqCst) & set != 0
+}
 
 static HAS_KICK_BEEN_REFUSED: AtomicBool = AtomicBool::new(false);
 

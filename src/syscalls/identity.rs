@@ -43,21 +43,14 @@ pub fn thread_argument(call: &Call) -> Option<usize> {
     sys::thread_argument(call.name(), call.arguments[0])
 }
 
-/// Whether the call names its own thread, by id or with a 0. To `pidfd_open` a 0 is an error.
+/// The main thread's id does not count: it is also the process's, which is what most callers mean.
+pub fn names_caller_by_id(call: &Call) -> bool {
+    thread_argument(call).is_some_and(|index| call.int(index) == call.fiber.id()) && !call.fiber.is_main()
+}
+
+/// By its id, or with a 0.
 pub fn names_caller(call: &Call) -> bool {
-    let id = thread_argument(call).map(|index| call.int(index));
-    match id {
-        Some(0) => !call.is(Sysno::pidfd_open),
-        // The main thread's id is also the process's, which is what most callers of these mean.
-        _ => {
-            id == Some(call.fiber.id())
-                && !(call.fiber.is_main()
-                    && matches!(
-                        call.name(),
-                        Sysno::pidfd_open | Sysno::perf_event_open | Sysno::get_robust_list
-                    ))
-        }
-    }
+    thread_argument(call).is_some_and(|index| call.int(index) == 0) || names_caller_by_id(call)
 }
 
 /// A kernel thread with the same settings as the thread that has this id.

@@ -2,7 +2,7 @@
 
 use libc::{PROT_EXEC, PROT_NONE, PROT_READ, PROT_WRITE};
 
-use super::Call;
+use super::{Call, ring};
 use crate::arch::PAGE;
 use crate::fiber::stacks::{self, Shape};
 use crate::glibc::{KEPT_AT_EXIT, STACK_FLAGS};
@@ -35,7 +35,12 @@ pub fn map(call: &mut Call) -> Outcome {
         _ => match call.forward() {
             Err(Error(Errno::NOMEM)) if !call.is(Sysno::madvise) && stacks::make_room() => call.forward(),
             result => result,
-        },
+        }
+        .inspect(|&mapped| {
+            if call.is(Sysno::mmap) {
+                ring::note_mapping(call, mapped);
+            }
+        }),
     }
 }
 

@@ -12,6 +12,7 @@ mod poll;
 mod privilege;
 mod proc_files;
 mod process;
+mod ring;
 mod signal;
 mod sleep;
 mod socket;

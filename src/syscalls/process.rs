@@ -2,7 +2,7 @@
 
 use libc::{CLONE_VFORK, CLONE_VM};
 
-use super::{Call, cpu_clock};
+use super::{Call, cpu_clock, proc_files};
 use crate::arch::calls::legacy;
 use crate::arch::clone::CloneArguments;
 use crate::arch::gate;
@@ -89,7 +89,10 @@ fn share_memory(call: &mut Call, arguments: &CloneArguments) -> Outcome {
     }
 
     facts::share_all();
-    thread::note_child(&fiber, 0);
+    thread::note_child(fiber.carrier(), 0);
+    if arguments.has(libc::CLONE_THREAD) {
+        proc_files::expect_raw_threads();
+    }
     if arguments.has(libc::CLONE_SETTLS) {
         gate::distrust_thread_pointers();
     }

@@ -8,7 +8,7 @@ use crate::outcome::{Error, Outcome};
 use crate::scheduler::{Carrier, placement};
 use crate::signal::actions::{self, Action};
 use crate::signal::{self, Awaited, alt_stack, mask, process};
-use crate::sys::signals::{ALL, ALWAYS_OPEN, FAULTS, KICK, LAST, SET_SIZE, SignalSet, bit};
+use crate::sys::signals::{self, ALL, ALWAYS_OPEN, KICK, LAST, SET_SIZE, SignalSet, bit};
 use crate::sys::{self, Errno, Sysno, user};
 use crate::thread::{self, Creation};
 
@@ -173,11 +173,11 @@ pub fn to_process(call: &mut Call) -> Outcome {
     let target =
         if call.is(Sysno::pidfd_send_signal) { call.int(0) } else { identity::process_for(call.int(0)) };
     let signal = call.int(1);
-    let is_own_fault = !call.is(Sysno::pidfd_send_signal)
+    let is_open_on_workers = !call.is(Sysno::pidfd_send_signal)
         && (1..=LAST).contains(&signal)
-        && (FAULTS | bit(KICK)) & bit(signal) != 0
+        && signals::open_on_workers() & bit(signal) != 0
         && target == sys::getpid();
-    if is_own_fault && Carrier::count() > 1 {
+    if is_open_on_workers && Carrier::count() > 1 {
         // Through the kernel it could still be on its way through a shared carrier when the call returns.
         process::hold(details(
             call,

@@ -4,8 +4,8 @@
 use super::call::{Call, Needs};
 use super::way::{self, Rule, Way};
 use super::{
-    cpu_clock, descriptor, futex, identity, memory, message, poll, privilege, proc_files, process, signal,
-    sleep, socket, transfer,
+    cpu_clock, descriptor, futex, identity, memory, message, poll, privilege, proc_files, process, ring,
+    signal, sleep, socket, transfer,
 };
 use crate::arch::calls::legacy;
 use crate::arch::gate::Frame;
@@ -86,13 +86,13 @@ pub const ROWS: &[Row] = rows! {
     Parks [futex_wake] futex::futex_wake, "Wakes parked fibers too.";
     Parks [futex_requeue] futex::futex_requeue, "Moves parked fibers too.";
 
-    Emulated [clone clone3 (fork) (vfork)] proc_files::clone, "glibc's threads become fibers. The child of a `fork` starts with one kernel thread. A thread is bound until it has waited for its child processes.";
+    Emulated [clone clone3 (fork) (vfork)] process::clone, "glibc's threads become fibers. The child of a `fork` starts with one kernel thread. A thread is bound until its child processes have been waited for.";
     Emulated HOME [exit] process::exit, "";
     Emulated [mmap munmap mprotect madvise] memory::map, "Thread stacks come from a pool.";
     Emulated [mlockall munlockall] memory::lock_all, "While memory is locked, the pool keeps no free stacks.";
     Emulated [gettid set_tid_address] identity::own, "Ids are virtual.";
     Emulated [set_robust_list] identity::set_robust_list, "Binds if made through `syscall`.";
-    Emulated [rseq] identity::rseq, "Gives `ENOSYS`.";
+    Emulated [rseq] identity::rseq, "Gives `ENOSYS`, and `__rseq_size` is 0.";
     Emulated [sched_getaffinity sched_getparam sched_getscheduler sched_getattr sched_rr_get_interval getpriority ioprio_get] identity::ask_about_thread, "Take virtual ids.";
     Emulated [getpgid getsid prlimit64 process_vm_readv process_vm_writev migrate_pages move_pages kcmp] identity::ask_about_process, "Take virtual ids.";
     Emulated [capget] privilege::capabilities, "Takes virtual ids.";
@@ -141,17 +141,21 @@ pub const ROWS: &[Row] = rows! {
     Binds [rt_sigtimedwait] signal::sigtimedwait, "";
     Binds [(signalfd) signalfd4] signal::signalfd, "";
     Binds [execve execveat] process::exec, "";
-    Binds [get_robust_list pidfd_open perf_event_open] identity::need_kernel_thread, if identity::names_caller, "Binds the thread that is named.";
-    Binds [ptrace io_uring_setup] forward, "";
+    Binds [get_robust_list perf_event_open] identity::need_kernel_thread, if identity::names_caller, "Binds the thread that is named.";
+    Binds [pidfd_open] identity::need_kernel_thread, if identity::names_caller_by_id, "As `perf_event_open`.";
+    Binds [ptrace] forward, "";
+    Binds [io_uring_setup] ring::set_up, "";
+    Binds FD [io_uring_enter] ring::enter, "Calls on a descriptor that a ring closes or changes are slow. So are all that wait, if eastio cannot read a ring: one that was made before the first thread, is polled by the kernel, or is named by its registered number.";
+    Binds FD [io_uring_register] ring::register, "";
 
-    Diverges [sched_setaffinity sched_setparam sched_setscheduler sched_setattr setpriority ioprio_set] privilege::place_thread, if identity::names_caller, "It is the thread that is named that diverges.";
+    Diverges [sched_setaffinity sched_setparam sched_setscheduler sched_setattr setpriority ioprio_set] privilege::place_thread, if privilege::changes_caller, "It is the thread that is named that diverges, unless it has that setting already.";
     Diverges [capset] privilege::capabilities, "";
     Diverges [seccomp landlock_restrict_self lsm_set_self_attr setfsuid setfsgid keyctl add_key request_key set_mempolicy (iopl) (ioperm) (modify_ldt) personality (arch_prctl)] forward, if privilege::sets_something, "";
     Diverges [unshare setns] privilege::unshare, "";
 
-    Passes FD [fstatfs ftruncate fchmod fchown fadvise64 getsockopt getsockname getpeername bind listen timerfd_settime timerfd_gettime io_uring_enter] forward, "";
+    Passes FD [fstatfs ftruncate fchmod fchown fadvise64 getsockopt getsockname getpeername bind listen timerfd_settime timerfd_gettime] forward, "";
     Passes FD [fsetxattr fgetxattr flistxattr fremovexattr setxattrat getxattrat listxattrat removexattrat file_getattr file_setattr mkdirat mknodat fchownat (futimesat) unlinkat fchmodat fchmodat2 utimensat name_to_handle_at open_by_handle_at cachestat quotactl_fd finit_module] forward, "";
-    Passes FD [inotify_add_watch inotify_rm_watch fanotify_mark mq_notify mq_getsetattr io_uring_register process_madvise process_mrelease landlock_add_rule open_tree open_tree_attr fsconfig fsmount fspick mount_setattr] forward, "";
+    Passes FD [inotify_add_watch inotify_rm_watch fanotify_mark mq_notify mq_getsetattr process_madvise process_mrelease landlock_add_rule open_tree open_tree_attr fsconfig fsmount fspick mount_setattr] forward, "";
     Passes FD FD_2 [renameat renameat2 linkat move_mount] forward, "";
     Passes FD_1 [symlinkat] forward, "";
     Passes [getrandom syslog] forward, "";

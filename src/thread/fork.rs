@@ -29,7 +29,7 @@ pub fn fork(fiber: Current, arguments: &CloneArguments, call: impl FnOnce() -> O
     // That kernel thread's exit sends the child's `PR_SET_PDEATHSIG`, and its `SIGCHLD` goes there first.
     placement::bind(fiber, Reasons::HAS_CHILDREN);
     let maker = [sys::getpid(), fiber.id(), fiber.carrier().tid()];
-    note_child(&fiber, 0);
+    note_child(fiber.carrier(), 0);
     facts::share_all();
     let frozen = Frozen::all();
     let result = call();
@@ -43,7 +43,7 @@ pub fn fork(fiber: Current, arguments: &CloneArguments, call: impl FnOnce() -> O
             // SAFETY: this is the child, and the locks are free again.
             become_main(&unsafe { ForkChild::new() }, fiber, arguments);
         }
-        Ok(pid) => note_child(&fiber, pid as i32),
+        Ok(pid) => note_child(fiber.carrier(), pid as i32),
         Err(Error(_)) => check_children(fiber),
         _ => {}
     }

@@ -4,7 +4,7 @@ use core::mem::offset_of;
 
 use super::Creation;
 use crate::fiber::{Current, Fiber, Part, part};
-use crate::sync::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Relaxed};
+use crate::sync::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Relaxed};
 use crate::sys::table::Zeroable;
 
 pub struct Life {
@@ -20,10 +20,6 @@ pub struct Life {
     pub(super) creation: AtomicPtr<Creation>,
     /// The ticks when its scheduling settings were last compared with its scheduler's, or 0.
     pub(super) settings_seen_at: AtomicU64,
-    /// The ticks when it last looked whether it must still be bound.
-    pub(super) reconsidered_at: AtomicU64,
-    /// The process that it made last, or 0 if that has been waited for or is not known.
-    pub(super) last_child: AtomicI32,
     pub(super) rights: AtomicU32,
     rule: AtomicU32,
 }
@@ -45,9 +41,6 @@ impl Part for part::Life {
             start_routine,
             creation,
             settings_seen_at,
-            // These are set when they come to matter, and a stale time does no harm.
-            reconsidered_at: _,
-            last_child: _,
             rights,
             rule,
         } = life;

@@ -1,7 +1,8 @@
 //! Lets a fiber share the workers again once a passing reason for being bound has ended.
 
-use crate::fiber::{Current, Fiber, registry};
+use crate::fiber::{Current, Fiber};
 use crate::glibc;
+use crate::scheduler::Carrier;
 use crate::scheduler::placement::{self, Reasons};
 use crate::sync::{Relaxed, SeqCst};
 use crate::sys::clock::{self, MICROSECOND, MILLISECOND};
@@ -29,12 +30,12 @@ pub fn reconsider_binding(fiber: Current) {
 fn reconsider(fiber: Current) {
     let has_lock = fiber.reasons().contains(Reasons::ROBUST_LOCK);
     let interval = if has_lock { BETWEEN_LOCKS } else { BETWEEN_LOOKS };
-    if clock::since(fiber.life.reconsidered_at.load(Relaxed)) < interval
+    if clock::since(fiber.carrier().reconsidered_at.load(Relaxed)) < interval
         || (has_lock && is_busy_with_lock(fiber))
     {
         return;
     }
-    fiber.life.reconsidered_at.store(clock::ticks(), Relaxed);
+    fiber.carrier().reconsidered_at.store(clock::ticks(), Relaxed);
     if has_lock {
         placement::unbind(fiber, Reasons::ROBUST_LOCK);
     }
@@ -59,21 +60,20 @@ pub(super) fn check_children(fiber: Current) {
     }
 }
 
-/// Until this child has been waited for, no other wait can end its parent's binding.
-pub fn note_child(parent: &Fiber, pid: i32) {
-    parent.life.last_child.store(pid, SeqCst);
+/// Until this child has been waited for, no other wait can end its parent's binding. 0 if it is not known.
+pub fn note_child(parent: &Carrier, pid: i32) {
+    parent.last_child.store(pid, SeqCst);
 }
 
 /// Called after the fiber has waited for a child, which may be another thread's. `pid` is 0 if it is not known.
 pub fn reaped(fiber: Current, pid: i32) {
     check_children(fiber);
-    let may_be_parent = |other: &&Fiber| {
-        is_bound_for_children(other) && (pid == 0 || [0, pid].contains(&other.life.last_child.load(SeqCst)))
-    };
-    registry::with_all(|fibers| {
-        for parent in fibers.filter(|other| !fiber.is(other)).filter(may_be_parent) {
-            note_child(parent, 0);
+    for carrier in Carrier::all() {
+        if let Some(parent) = carrier.fiber().filter(|other| !fiber.is(other) && is_bound_for_children(other))
+            && (pid == 0 || [0, pid].contains(&carrier.last_child.load(SeqCst)))
+        {
+            note_child(carrier, 0);
             placement::ask_to_reconsider(parent);
         }
-    });
+    }
 }

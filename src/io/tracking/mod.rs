@@ -6,7 +6,7 @@ pub use proc_file::{Format, Place, ProcFile, Task};
 
 use super::context::{CONTEXTS, FdContext};
 use super::descriptor::Descriptor;
-use super::facts::{Epoch, Facts};
+use super::facts::{self, Epoch, Facts};
 use super::kind::Kind;
 use crate::fiber::Current;
 use crate::sync::{Acquire, SeqCst, StaticBool, StaticI32};
@@ -20,7 +20,7 @@ fn replace(fd: i32, facts: Facts) {
     }
     if let Some(context) = FdContext::of_open(fd) {
         let mut state = context.state.lock();
-        context.reset(&mut state, facts);
+        context.reset(&mut state, if facts::are_distrusted() { Facts::UNKNOWN } else { facts });
         // A call may have begun to wait as soon as the kernel had the new file. It must register again.
         state.fire(!0);
     }

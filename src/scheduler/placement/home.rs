@@ -112,9 +112,9 @@ pub(super) fn leave(main: Current, mask: SignalSet, placement: Placement, is_wis
 /// Gets the main thread home from a scheduler that may have no carrier to run it. True once it is there.
 pub(in crate::scheduler) fn fetch_main(scheduler: &Scheduler) -> bool {
     fence(SeqCst);
-    let is_ours =
-        |main: &&Fiber| main.worker().is_some_and(|worker| core::ptr::eq(worker.scheduler(), scheduler));
-    let Some(main) = MAIN.get().filter(|main| main.is_roaming()).filter(is_ours) else { return true };
+    let Some(main) = MAIN.get().filter(|main| main.is_roaming() && main.is_member_of(scheduler)) else {
+        return true;
+    };
     park::interrupt(main, Attention::RECALL);
     // It runs only as far as its next look at the attention word.
     if scheduler.take_queued(main) {

@@ -16,7 +16,7 @@ pub use visit::{Visit, move_to};
 
 use Placement::{Bound, Shared, Tied};
 
-use super::carrier::SHARED_MASK;
+use super::carrier::shared_mask;
 use super::{Carrier, Lifecycle, Scheduler, Worker, park};
 use crate::fiber::{Attention, Current, Fiber, registry};
 use crate::log;
@@ -83,7 +83,7 @@ fn take_carrier(fiber: Current) {
     registry::set_own_tid(*fiber, carrier.tid(), || {
         fiber.change_placement(&[Shared, Tied], Bound);
         // `sigwait` and signalfd look only in the kernel.
-        fiber.pending.move_to_kernel(SHARED_MASK, carrier.tid());
+        fiber.pending.move_to_kernel(shared_mask(), carrier.tid());
     });
     fiber.demand(Attention::RECORDED);
     fiber.give_identity_to_carrier();

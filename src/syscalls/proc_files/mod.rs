@@ -19,7 +19,7 @@ use alloc::sync::Arc;
 pub use contents::{read, seek, write};
 pub use listing::list;
 pub use paths::{change_directory, inspect, open, stat};
-pub use threads::clone;
+pub use threads::expect_raw_threads;
 
 use super::{Call, descriptor};
 use crate::io::tracking::ProcFile;

@@ -10,12 +10,11 @@ use rustix::fs::OFlags;
 
 use super::entry::Layout;
 use super::number;
-use crate::fiber::{Borrowers, Fiber, registry};
-use crate::outcome::Outcome;
+use crate::fiber::{Fiber, registry};
 use crate::scheduler::Carrier;
 use crate::sync::{AtomicBool, Relaxed};
 use crate::sys::{self, Result, Sysno, own_fd, syscall};
-use crate::syscalls::{Call, identity, process};
+use crate::syscalls::identity;
 
 /// Positions in the order of the threads. Each keeps its own for life, whoever comes and goes.
 pub const MAIN: usize = 0;
@@ -24,14 +23,9 @@ const FIRST_RAW: usize = FIRST_FIBER + registry::MOST_SLOTS;
 
 static MAY_HAVE_RAW_THREADS: AtomicBool = AtomicBool::new(false);
 
-/// Makes a thread or a process, and notes whether it could be a raw thread.
-#[inline]
-pub fn clone(call: &mut Call) -> Outcome {
-    let result = process::clone(call);
-    if call.fiber.borrowers().contains(Borrowers::CLONE) {
-        MAY_HAVE_RAW_THREADS.store(true, Relaxed);
-    }
-    result
+/// Called before the program makes one.
+pub fn expect_raw_threads() {
+    MAY_HAVE_RAW_THREADS.store(true, Relaxed);
 }
 
 fn kernel_threads(tasks: BorrowedFd) -> Result<Vec<i32>> {
