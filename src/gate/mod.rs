@@ -216,7 +216,7 @@ fn adopt_main(mask: signals::SignalSet, host: &Host) -> sys::Result<()> {
 }
 
 /// Runs runtime code for a caller that did not come through the gate. `None` if it is no fiber.
-#[inline]
+#[inline(always)]
 pub fn inside<R>(work: impl FnOnce(Current) -> R) -> Option<R> {
     // SAFETY: it is the caller's fiber.
     let fiber = unsafe { Current::new(Fiber::of_caller()?) };

@@ -24,6 +24,7 @@ static RESERVE: Reserve = Reserve(UnsafeCell::new(PageAligned([0; RESERVE_SIZE])
 
 struct Pages {
     reserve_used: Cell<usize>,
+    has_mapped: Cell<bool>,
 }
 
 // SAFETY: `alloc` gives zeroed memory that nothing else uses.
@@ -32,8 +33,12 @@ unsafe impl dlmalloc::Allocator for Pages {
         let used = self.reserve_used.get();
         match memory::map(size) {
             Ok(address) => {
-                // SAFETY: the mapping is new. One call is cheaper than a fault for each page, where the kernel has it.
-                let _ = unsafe { memory::advise(address, size.min(PREFAULTED), libc::MADV_POPULATE_WRITE) };
+                // A process that makes no thread needs only a little of the first.
+                if self.has_mapped.replace(true) {
+                    // SAFETY: the mapping is new. One call is cheaper than a fault for each page, where the kernel has it.
+                    let _ =
+                        unsafe { memory::advise(address, size.min(PREFAULTED), libc::MADV_POPULATE_WRITE) };
+                }
                 (address as *mut u8, size, 0)
             }
             Err(_) if size <= RESERVE_SIZE - used => {
@@ -71,7 +76,10 @@ unsafe impl dlmalloc::Allocator for Pages {
 }
 
 static HEAP: GlobalLock<{ Rank::Heap as usize }, Dlmalloc<Pages>> =
-    GlobalLock::new(Dlmalloc::new_with_allocator(Pages { reserve_used: Cell::new(0) }));
+    GlobalLock::new(Dlmalloc::new_with_allocator(Pages {
+        reserve_used: Cell::new(0),
+        has_mapped: Cell::new(false),
+    }));
 
 /// The global allocator of the library. Once the gate is open, only runtime code may allocate.
 pub struct Heap;

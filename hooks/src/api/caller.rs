@@ -128,7 +128,7 @@ impl Caller {
     }
 
     /// Runs runtime code, which may allocate and take our locks, but calls neither libc nor the program.
-    #[inline]
+    #[inline(always)]
     pub fn enter<R>(&self, work: impl FnOnce(Current) -> R) -> R {
         match self.stand_in.get() {
             Some(fiber) => work(fiber),

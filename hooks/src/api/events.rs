@@ -1,6 +1,7 @@
 //! One-shot events on descriptors.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use libc::{POLLIN, POLLOUT};
 use runtime::fiber::Current;
@@ -76,7 +77,8 @@ impl Events {
             return Err(Errno::INVAL);
         }
         let (key, mut events) = (key(fd, direction), self.0.lock());
-        if events.get(&key).is_some_and(|event| !event.subscription.is_closed()) {
+        let entry = events.entry(key);
+        if matches!(&entry, Entry::Occupied(old) if !old.get().subscription.is_closed()) {
             return Err(Errno::EXIST);
         }
         lane.manager().begin_work()?;
@@ -85,8 +87,11 @@ impl Events {
         if subscription.poll() != 0 {
             lane.announce(Task::Event(key), Origin::Fiber(caller));
         }
-        let closed = events.insert(key, Event { subscription, action, lane });
-        closed.and_then(|closed| closed.end(caller, true, false));
+        let event = Event { subscription, action, lane };
+        match entry {
+            Entry::Vacant(entry) => _ = entry.insert(event),
+            Entry::Occupied(mut closed) => _ = closed.insert(event).end(caller, true, false),
+        }
         Ok(())
     }
 
@@ -113,8 +118,8 @@ impl Events {
     pub fn run(&self, me: &Caller, key: u64) {
         let due = me.enter(|fiber| {
             let mut events = self.0.lock();
-            let is_ready = events.get_mut(&key)?.subscription.poll() != 0;
-            let event = is_ready.then(|| events.remove(&key))??;
+            let Entry::Occupied(mut entry) = events.entry(key) else { return None };
+            let event = (entry.get_mut().subscription.poll() != 0).then(|| entry.remove())?;
             drop(events);
             event.end(fiber, true, true)
         });

@@ -63,18 +63,22 @@ pub struct Shape {
     pub is_detached: bool,
 }
 
-/// Starts a thread where the lane's work runs. `thread` is written before it starts.
+/// Runtime code. Where a thread for the lane's work runs.
+#[inline]
+pub fn destination(caller: Current, lane: &Lane) -> Destination {
+    let worker = lane.worker(caller);
+    if lane.index.is_some() { Destination::TiedTo(worker) } else { Destination::On(worker) }
+}
+
+/// `thread` is written before it starts.
+#[inline]
 pub fn create(
-    me: &Caller,
-    lane: &'static Lane,
+    destination: Destination,
     thread: *mut pthread_t,
     shape: Shape,
     main: extern "C" fn(*mut c_void) -> *mut c_void,
     argument: usize,
 ) -> Result<()> {
-    let worker = me.enter(|fiber| lane.worker(fiber));
-    let destination =
-        if lane.index.is_some() { Destination::TiedTo(worker) } else { Destination::On(worker) };
     let mut attributes = MaybeUninit::uninit();
     let attributes = attributes.as_mut_ptr();
     // SAFETY: the attributes are initialised first and destroyed last, and each caller's `main` takes its argument.
@@ -108,11 +112,11 @@ fn register(record: Record, fiber: Option<&'static Fiber>) -> Result<(u64, &'sta
     Ok((slot.id(), &slot.shared))
 }
 
-/// `announce` is given the handle before the fiber starts.
+/// `lane` is runtime code. `announce` is given the handle before the fiber starts.
 #[inline(always)]
 pub fn spawn(
     me: &Caller,
-    lane: &'static Lane,
+    lane: impl FnOnce(Current) -> Result<&'static Lane>,
     callback: Callback,
     name: &[u8],
     shape: Shape,
@@ -122,17 +126,20 @@ pub fn spawn(
     for (to, from) in padded[..NAME_SIZE - 1].iter_mut().zip(name) {
         *to = *from;
     }
-    let record = Record {
-        start: Some((callback, lane, padded)),
-        is_joinable: !shape.is_detached,
-        is_being_joined: false,
-    };
-    let (id, signals) = me.enter(|_| {
-        lane.manager().begin_work()?;
-        register(record, None).inspect_err(|_| lane.manager().end_work())
-    })?;
+    let is_joinable = !shape.is_detached;
+    let (lane, destination, (id, signals)) = me.enter(
+        #[inline(always)]
+        move |fiber| {
+            let lane = lane(fiber)?;
+            lane.manager().begin_work()?;
+            let record =
+                Record { start: Some((callback, lane, padded)), is_joinable, is_being_joined: false };
+            let registered = register(record, None).inspect_err(|_| lane.manager().end_work())?;
+            Ok((lane, destination(fiber, lane), registered))
+        },
+    )?;
     announce(id);
-    create(me, lane, signals.thread.as_ptr(), shape, main, id as usize).inspect_err(|_| {
+    create(destination, signals.thread.as_ptr(), shape, main, id as usize).inspect_err(|_| {
         me.enter(|_| {
             if let Ok(record) = RECORDS.lock(id) {
                 RECORDS.remove(record);

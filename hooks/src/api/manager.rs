@@ -133,7 +133,13 @@ impl Manager {
         }
         let (mut thread, shape) = (0, fibers::Shape { stack_size: 256 << 10, is_detached: true });
         let argument = std::ptr::from_ref(self.scheduler) as usize;
-        fibers::create(me, &self.any, &raw mut thread, shape, main, argument)
+        fibers::create(
+            me.enter(|fiber| fibers::destination(fiber, &self.any)),
+            &raw mut thread,
+            shape,
+            main,
+            argument,
+        )
     }
 
     /// Threads that have been sandboxed get a default manager of their own.

@@ -68,8 +68,7 @@ pub fn start(me: &Caller, lane: &'static Lane) -> Result<()> {
     }
     let (mut thread, argument) = (0, std::ptr::from_ref(lane) as usize);
     fibers::create(
-        me,
-        lane,
+        me.enter(|fiber| fibers::destination(fiber, lane)),
         &raw mut thread,
         fibers::Shape { stack_size: 0, is_detached: true },
         main,

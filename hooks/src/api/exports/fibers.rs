@@ -47,11 +47,10 @@ pub unsafe extern "C" fn eastio_fiber_spawn(
         }
     };
     call(|me| {
-        let (callback, lane) =
-            (required(Callback::new(callback, argument))?, me.enter(|fiber| lane(iomanager, fiber, worker))?);
+        let callback = required(Callback::new(callback, argument))?;
         fibers::spawn(
             me,
-            lane,
+            |fiber| lane(iomanager, fiber, worker),
             callback,
             name.to_bytes(),
             Shape { stack_size, is_detached: result.is_null() },

@@ -2,7 +2,8 @@
 
 use alloc::vec::Vec;
 
-use super::instruction::{Flow, Instruction};
+use super::instruction::{Flow, Instruction, Vectors};
+use super::stride::Stride;
 
 const LENGTH: u8 = 0xf;
 const TARGET: u8 = 1 << 4;
@@ -28,7 +29,7 @@ pub(super) struct Function<'a> {
     pub has_bad_bytes: bool,
     /// It jumps to code elsewhere, which may be a part of it that jumps back.
     pub jumps_out: bool,
-    pub is_wide: bool,
+    pub vectors: Vectors,
     /// The addresses that it calls.
     pub callees: Vec<usize>,
 }
@@ -42,7 +43,7 @@ impl<'a> Function<'a> {
             has_indirect_jump: false,
             has_bad_bytes: false,
             jumps_out: false,
-            is_wide: false,
+            vectors: Vectors::None,
             callees: Vec::new(),
         };
         function.follow(0, &is_enough);
@@ -54,19 +55,23 @@ impl<'a> Function<'a> {
         while let Some(entry) = entries.pop().filter(|_| !is_enough(self)) {
             let mut at = entry;
             while self.marks.get(at).is_some_and(|mark| mark & LENGTH == 0) {
-                let Some(instruction) = Instruction::decode(&self.extent.code[at..]) else {
+                let Some(Stride { length, flow, vectors }) = Stride::of(&self.extent.code[at..]) else {
                     self.has_bad_bytes |= at < self.extent.length;
                     break;
                 };
-                self.marks[at] |= instruction.length() as u8;
-                self.is_wide |= instruction.is_wide();
-                at += instruction.length();
-                let flow = instruction.flow();
+                self.marks[at] |= length as u8;
+                self.vectors = self.vectors.max(vectors);
+                at += length;
+                if flow == Flow::Next && at < self.extent.length {
+                    continue;
+                }
                 if let Flow::Branch(distance) | Flow::Jump(distance) | Flow::Call(Some(distance)) = flow {
                     match at.wrapping_add_signed(distance) {
                         target if target < self.extent.length => {
+                            if self.marks[target] == 0 {
+                                entries.push(target);
+                            }
                             self.marks[target] |= TARGET;
-                            entries.push(target);
                         }
                         target if matches!(flow, Flow::Call(_)) => {
                             self.callees.push(self.extent.address.wrapping_add(target))
@@ -77,7 +82,10 @@ impl<'a> Function<'a> {
                 self.has_indirect_jump |= flow == Flow::IndirectJump;
                 // Code may run on past its unwind data, as `clone` does, but not out of a call that never returns.
                 let goes_on = match flow {
-                    Flow::Next | Flow::Branch(_) => at < self.extent.length || !instruction.is_nop(),
+                    Flow::Next | Flow::Branch(_) => {
+                        at < self.extent.length
+                            || self.instruction(at - length).is_some_and(|one| !one.is_nop())
+                    }
                     Flow::Call(_) => at < self.extent.length,
                     _ => false,
                 };
@@ -119,19 +127,9 @@ impl<'a> Function<'a> {
         (self.length_at(at) != 0).then(|| Instruction::decode(&self.extent.code[at..]))?
     }
 
-    pub fn instructions(&self) -> impl Iterator<Item = Instruction> {
-        (0..self.marks.len()).filter_map(|at| self.instruction(at))
-    }
-
-    /// The proven instructions that start shortly before `at`, each with its end.
-    fn before(&self, at: usize) -> impl Iterator<Item = (usize, usize)> {
-        let starts = at.saturating_sub(LENGTH.into())..at;
-        starts.map(|start| (start, start + self.length_at(start))).filter(|(start, end)| start != end)
-    }
-
     /// The instruction that ends at `at`. If a branch skips its prefix, it is the longer form.
     pub fn previous(&self, at: usize) -> Option<usize> {
-        self.before(at).find(|&(_, end)| end == at).map(|(start, _)| start)
+        (at.saturating_sub(LENGTH.into())..at).find(|&start| start + self.length_at(start) == at)
     }
 
     /// Whether the byte is a later one of some instruction, and starts none.
@@ -141,7 +139,8 @@ impl<'a> Function<'a> {
 
     /// Whether the byte is a later one of some instruction.
     pub fn is_overlapped(&self, at: usize) -> bool {
-        self.before(at).any(|(_, end)| end > at)
+        let earlier = self.marks[at.saturating_sub(LENGTH.into())..at].iter().rev();
+        earlier.zip(1..).fold(false, |is_found, (mark, distance)| is_found | (mark & LENGTH > distance))
     }
 
     pub fn has_target_in(&self, range: core::ops::Range<usize>) -> bool {

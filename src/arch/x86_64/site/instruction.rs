@@ -18,6 +18,14 @@ pub enum Flow {
     Stop,
 }
 
+/// Which vector registers an instruction uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Vectors {
+    None,
+    Narrow,
+    Wide,
+}
+
 pub struct Instruction(long_mode::Instruction);
 
 impl Instruction {
@@ -149,16 +157,16 @@ impl Instruction {
         self.immediate().filter(|_| is_constant).map(|number| number as u32)
     }
 
-    #[inline]
-    pub fn is_wide(&self) -> bool {
-        self.0.prefixes.vex().is_some() || self.0.prefixes.evex().is_some()
-    }
-
-    pub fn uses_vectors(&self) -> bool {
-        self.is_wide()
-            || self.operands().any(
-                |operand| matches!(operand, Operand::Register { reg } if reg.class() == register_class::X),
-            )
+    pub fn vectors(&self) -> Vectors {
+        let is_vector =
+            |operand| matches!(operand, Operand::Register { reg } if reg.class() == register_class::X);
+        if self.0.prefixes.vex().is_some() || self.0.prefixes.evex().is_some() {
+            Vectors::Wide
+        } else if self.operands().any(is_vector) {
+            Vectors::Narrow
+        } else {
+            Vectors::None
+        }
     }
 
     /// Whether it is one of the few that code round a system call is made of. Data mostly decodes as others.

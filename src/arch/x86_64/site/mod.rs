@@ -6,6 +6,7 @@ mod instruction;
 mod likeness;
 mod map;
 mod planner;
+mod stride;
 mod stub;
 
 pub use entry::{Entry, plan_entry};

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::function::{Extent, Function};
-use super::instruction::{Flow, Instruction};
+use super::instruction::{Flow, Instruction, Vectors};
 use super::stub::MOST_MOVED;
 use super::{JUMP_LENGTH, Route, SHORT_JUMP_LENGTH, SYSCALL, Site, Traits, resembles_call};
 
@@ -102,12 +102,9 @@ fn traits(function: &Function, maker: Maker) -> Traits {
         return Traits::RAW | Traits::INLINE;
     };
     traits.set(Traits::RAW | Traits::MAYBE_WIDE, function.extent.address == raw_call);
-    traits.set(Traits::WIDE_VECTORS, function.is_wide);
+    traits.set(Traits::WIDE_VECTORS, function.vectors == Vectors::Wide);
     let calls_fatal_error = fatal_error.is_some_and(|address| function.callees.contains(&address));
-    traits.set(
-        Traits::DEAD_VECTORS,
-        calls_fatal_error && !function.instructions().any(|one| one.uses_vectors()),
-    );
+    traits.set(Traits::DEAD_VECTORS, calls_fatal_error && function.vectors == Vectors::None);
     traits
 }
 
