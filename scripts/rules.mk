@@ -5,9 +5,9 @@ ROUNDS ?= 3
 
 .PHONY: test-servers test-runtimes conformance test-glibc test-kernels test-symbols test-layers docs
 
-# make test-servers [SERVERS="mariadb java"] [WORKERS="1 4"]
+# make test-servers [SERVERS="mariadb java"] [WORKERS="1 4"] [AUDIT=1]
 test-servers: $(LIB)
-	@python3 -m scripts.servers.suite --preload $(LIB) $(if $(WORKERS),--workers '$(WORKERS)') $(SERVERS)
+	@python3 -m scripts.servers.suite --preload $(LIB) $(if $(WORKERS),--workers '$(WORKERS)') $(if $(AUDIT),--audit) $(SERVERS)
 
 # make test-runtimes [RUNTIMES="node slapd"] [PUBLISH=1]
 test-runtimes: $(LIB)

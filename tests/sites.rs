@@ -1,5 +1,5 @@
-//! Checks the sites that the gate would patch in a glibc against objdump's reading of the same files.
-//! `scripts/glibc-matrix.sh sites VERSION...` runs it, with the directory in `GLIBC_DIRECTORY`.
+//! Checks the sites that the gate would patch against objdump's reading of the same files.
+//! `scripts/glibc-matrix.sh sites VERSION...` runs the test of a glibc, with the directory in `GLIBC_DIRECTORY`.
 
 use std::collections::BTreeSet;
 use std::ffi::CString;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use eastio::arch::site::{Landmarks, Maker, Traits};
+use eastio::arch::site::{Landmarks, Maker, Route, Traits};
 use eastio::gate::{Object, Survey};
 use eastio::syscalls::table;
 use libc::{Elf64_Ehdr, Elf64_Phdr, PT_LOAD};
@@ -18,7 +18,7 @@ const OBJECTS: [&str; 5] =
     ["libc.so.6", "ld-linux-x86-64.so.2", "libpthread.so.0", "librt.so.1", "libanl.so.1"];
 
 /// Each planned `syscall` and the bytes that move with it, as addresses in the file.
-fn planned(path: &Path) -> Vec<(usize, Range<usize>)> {
+fn planned(path: &Path, maker: Maker) -> Vec<(usize, Range<usize>, Route)> {
     let file = fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     assert!(file.starts_with(b"\x7fELF\x02"), "{} is not a 64-bit ELF file", path.display());
     // SAFETY: the slice is as long as the header, and any bytes are one.
@@ -35,14 +35,16 @@ fn planned(path: &Path) -> Vec<(usize, Range<usize>)> {
     let (base, path) = (image.as_ptr() as usize, CString::new(path.as_os_str().as_bytes()).unwrap());
     // SAFETY: the image holds every segment, and outlives the object.
     let object = unsafe { Object::new(&path, base, &headers) };
-    let survey = Survey::of(&object, Maker::Glibc(Landmarks::default(), Traits::empty()));
+    let survey = Survey::of(&object, maker);
     let findings =
         survey.code().map(|code| survey.findings(&code).unwrap_or_else(|refusal| panic!("{refusal}")));
     let sites = findings.flat_map(|found| {
         assert_eq!(found.uncaught.map(|address| address - base), None, "{path:?} would need the net");
         found.sites
     });
-    sites.map(|site| (site.address - base, site.moved.start - base..site.moved.end - base)).collect()
+    sites
+        .map(|site| (site.address - base, site.moved.start - base..site.moved.end - base, site.route))
+        .collect()
 }
 
 struct Instruction {
@@ -103,6 +105,7 @@ fn fault(
     targets: &BTreeSet<usize>,
     call: usize,
     moved: &Range<usize>,
+    route: Route,
 ) -> Option<&'static str> {
     let index = |address| code.binary_search_by_key(&address, |instruction| instruction.address);
     let (Ok(first), end @ (Ok(last) | Err(last))) = (index(moved.start), index(moved.end)) else {
@@ -120,16 +123,21 @@ fn fault(
     } else if inside.iter().any(Instruction::is_branch) {
         Some("holds a branch")
     } else {
-        targets.range(moved.start + 1..moved.end).next().map(|_| "holds a branch target")
+        targets
+            .range(moved.start + 1..moved.end)
+            .next()
+            .filter(|_| route == Route::Window)
+            .map(|_| "holds a branch target")
     }
 }
 
 /// Returns how many sites are planned.
-fn check(path: &Path) -> usize {
-    let (sites, (code, targets)) = (planned(path), disassemble(path));
+fn check(path: &Path, maker: Maker) -> usize {
+    let (sites, (code, targets)) = (planned(path, maker), disassemble(path));
     let mut faults = Vec::new();
-    for (call, moved) in &sites {
-        faults.extend(fault(&code, &targets, *call, moved).map(|fault| format!("{moved:#x?} {fault}")));
+    for (call, moved, route) in &sites {
+        faults
+            .extend(fault(&code, &targets, *call, moved, *route).map(|fault| format!("{moved:#x?} {fault}")));
     }
     let is_left =
         |call: &Instruction| call.text == "syscall" && sites.iter().all(|site| site.0 != call.address);
@@ -148,5 +156,14 @@ fn check(path: &Path) -> usize {
 #[ignore = "needs objdump and a glibc: run scripts/glibc-matrix.sh sites VERSION"]
 fn objdump_agrees_with_every_site() {
     let directory = PathBuf::from(env::var_os("GLIBC_DIRECTORY").expect("GLIBC_DIRECTORY is not set"));
-    assert_ne!(OBJECTS.iter().map(|name| check(&directory.join(name))).sum::<usize>(), 0);
+    let glibc = Maker::Glibc(Landmarks::default(), Traits::empty());
+    assert_ne!(OBJECTS.iter().map(|name| check(&directory.join(name), glibc)).sum::<usize>(), 0);
+}
+
+/// OpenMP's library makes its futex calls inline.
+#[test]
+fn objdump_agrees_on_a_library_with_inline_calls() {
+    let found =
+        Command::new("gcc").arg("-print-file-name=libgomp.so").output().expect("cannot run gcc").stdout;
+    assert_ne!(check(Path::new(String::from_utf8(found).unwrap().trim()), Maker::Other), 0);
 }

@@ -47,10 +47,11 @@ KEPT void bound(void) {
   sigwait(&set, &(int){0});
 }
 
-/* A call that bypasses glibc, and that any stop would end with EINTR. */
+/* An inline call that any stop would end with EINTR. It waits in the kernel, since its set holds another. */
 KEPT void raw(void) {
   struct epoll_event event;
   long result = SYS_epoll_wait, epoll = epoll_create1(0);
+  epoll_ctl(epoll, EPOLL_CTL_ADD, epoll_create1(0), &(struct epoll_event){.events = EPOLLIN});
   register long timeout __asm__("r10") = -1;
   __asm__ volatile("syscall" : "+a"(result) : "D"(epoll), "S"(&event), "d"(1), "r"(timeout) : "rcx", "r11", "memory");
 }

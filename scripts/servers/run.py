@@ -18,7 +18,7 @@ from .server import Server
 # A supervisor can exit 0 after a worker crashed or had to be killed; only its log tells.
 CRASH_LOG = re.compile(
     r".*(exit signal|exited on signal|still did not exit"
-    r"|got signal \d+|cannot be preloaded).*"
+    r"|got signal \d+|cannot be preloaded|eastio: audit: |EASTIO_AUDIT needs).*"
 )
 
 

@@ -31,7 +31,7 @@ TRIALS = [
 ]
 
 
-def passes(trial: Trial, preload: Path, workers: int) -> bool:
+def passes(trial: Trial, preload: Path, workers: int, audits: bool) -> bool:
     # A process of its own, since a run enters a network namespace and kills all its children.
     command = [
         sys.executable,
@@ -41,6 +41,7 @@ def passes(trial: Trial, preload: Path, workers: int) -> bool:
         f"--conns={trial.conns}",
         f"--preload={preload}",
         f"--env=EASTIO_WORKERS={workers}",
+        f"--env=EASTIO_AUDIT={audits}",
     ]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if not done.stdout:
@@ -59,6 +60,7 @@ def main() -> int:
     parser.add_argument("servers", nargs="*", metavar="NAME", help="default: all")
     parser.add_argument("--preload", type=library, required=True, metavar="LIB")
     parser.add_argument("--workers", type=positives, default=[1, 4], metavar="N,N")
+    parser.add_argument("--audit", action="store_true", help="fail if a system call escapes the patches")
     args = parser.parse_args()
     names = " ".join(args.servers).lower().replace(",", " ").split() or list(SERVERS)
     if unknown := [name for name in names if name not in SERVERS]:
@@ -66,7 +68,7 @@ def main() -> int:
 
     debian.install(sorted({package for name in names for package in SERVERS[name].packages.split()}))
     outcomes = [
-        passes(trial, args.preload, workers)
+        passes(trial, args.preload, workers, args.audit)
         for trial in TRIALS
         if trial.server in names
         for workers in args.workers

@@ -183,6 +183,8 @@ impl Lifecycle for Fiber {
     }
 
     fn left_scheduler(_: Current) {}
+
+    fn reconsider(_: Current) {}
 }
 
 #[derive(Clone, Copy)]

@@ -3,9 +3,9 @@
 use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
-use std::sync::atomic::Ordering;
 /// Only for the files under `/proc`, which no model opens.
 pub use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering;
 pub use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 pub use std::sync::atomic::{
     AtomicBool as StaticBool, AtomicI32 as StaticI32, AtomicU32 as StaticU32, AtomicU64 as StaticU64,

@@ -110,6 +110,8 @@ pub fn await_briefly(_: u64, mut is_done: impl FnMut() -> bool) {
 pub mod clock {
     use super::{Kernel, SeqCst};
 
+    pub fn avoid_vdso() {}
+
     pub const MICROSECOND: u64 = 1000;
     pub const MILLISECOND: u64 = 1000 * MICROSECOND;
     pub const SECOND: u64 = 1000 * MILLISECOND;
@@ -220,6 +222,10 @@ pub mod signals {
     use crate::arch::signal_frame::AltStack;
 
     pub type SignalSet = u64;
+
+    pub fn open_on_workers() -> SignalSet {
+        FAULTS | bit(KICK)
+    }
 
     pub const ALL: SignalSet = !1;
     pub const ALWAYS_OPEN: SignalSet = 0;
