@@ -10,6 +10,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/debian.sh
 source scripts/debian.sh
+# shellcheck source=scripts/matrix.sh
+source scripts/matrix.sh
 
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/eastio-glibc
 readonly TOOLCHAIN=$CACHE/toolchain
@@ -108,10 +110,4 @@ for version in "${versions[@]}"; do check_sites "$version"; done
 for flavour in $(for version in "${versions[@]}"; do flavour_for "$version"; done | sort -u); do
     build "$flavour"
 done
-failed=()
-for version in "${versions[@]}"; do
-    echo "== glibc $version"
-    run_tests "$version" || failed+=("$version")
-done
-echo "glibc versions: $((${#versions[@]} - ${#failed[@]})) passed, ${#failed[@]} failed${failed[*]:+ (${failed[*]})}"
-((${#failed[@]} == 0))
+for_each_version glibc run_tests "${versions[@]}"

@@ -8,6 +8,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/debian.sh
 source scripts/debian.sh
+# shellcheck source=scripts/matrix.sh
+source scripts/matrix.sh
 
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/eastio-kernels
 declare -rA RELEASES=([5.10]=bullseye [6.1]=bookworm [6.12]=trixie)
@@ -94,10 +96,4 @@ for version in "${versions[@]}"; do fetch "$version"; done
 work=$(mktemp -d) && root=$work/root
 trap 'rm -rf "$work"' EXIT
 make_root "${@:4}"
-failed=()
-for version in "${versions[@]}"; do
-    echo "== Linux $version"
-    boot "$version" || failed+=("$version")
-done
-echo "kernels: $((${#versions[@]} - ${#failed[@]})) passed, ${#failed[@]} failed${failed[*]:+ (${failed[*]})}"
-((${#failed[@]} == 0))
+for_each_version Linux boot "${versions[@]}"

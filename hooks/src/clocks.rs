@@ -1,4 +1,4 @@
-//! A thread's CPU clock reaches the kernel from the vDSO, past the gate, so it is sent through `syscall`.
+//! A CPU clock reaches the kernel from the vDSO, past the gate, so it is sent through `syscall`.
 
 use libc::{c_int, c_long, clockid_t, timespec};
 
@@ -6,7 +6,7 @@ use crate::detour::detours;
 
 #[inline]
 fn read(call: c_long, clock: clockid_t, time: *mut timespec, next: impl FnOnce() -> c_int) -> c_int {
-    if clock >= 0 && clock != libc::CLOCK_THREAD_CPUTIME_ID {
+    if clock >= 0 && !matches!(clock, libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID) {
         return next();
     }
     // SAFETY: the caller's arguments, for the call that glibc would have made.

@@ -4,7 +4,7 @@
 use libc::{c_int, c_long, sock_fprog};
 use runtime::sync::{AtomicUsize, Relaxed};
 use runtime::sys::Sysno;
-use runtime::sys::filter::{self, Filter, Obstruction};
+use runtime::sys::filter::{self, Evaluator, Filter, Obstruction};
 use runtime::sys::log::{self, Level};
 
 use crate::{host, startup};
@@ -44,12 +44,14 @@ pub fn obstruction() -> Option<Obstruction> {
 
 /// Makes a call that may install a filter.
 fn watch(number: c_long, arguments: [usize; 3], call: impl FnOnce() -> c_long) -> c_long {
-    let (was_tried, result) = (startup::has_tried(), call());
-    let Some(program) =
-        filter::installed_by(number as usize, arguments).filter(|_| result >= 0 && !was_tried)
+    let Some(program) = filter::installed_by(number as usize, arguments).filter(|_| !startup::has_tried())
     else {
-        return result;
+        return call();
     };
+    let (mut evaluator, result) = (Evaluator::default(), call());
+    if result < 0 {
+        return result;
+    }
     let filter = program.map_or(Filter::Strict, |address| {
         // SAFETY: the kernel has just read both.
         Filter::Program(unsafe {
@@ -57,10 +59,10 @@ fn watch(number: c_long, arguments: [usize; 3], call: impl FnOnce() -> c_long) -
             std::slice::from_raw_parts(program.filter, program.len.into())
         })
     });
-    if let Some(call) = filter.obstructs() {
+    if let Some(call) = evaluator.obstructed(filter) {
         OBSTRUCTED.store(call.id() as usize + 1, Relaxed);
     }
-    if !filter.allows(Sysno::write) {
+    if !evaluator.allows(filter, Sysno::write) {
         log::set_level(Level::Off);
     }
     result

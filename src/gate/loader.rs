@@ -14,7 +14,7 @@ use crate::fiber::Current;
 use crate::outcome::{self, Restart};
 use crate::scheduler::net;
 use crate::sync::{AtomicBool, AtomicUsize, Relaxed};
-use crate::sys::{Sysno, memory};
+use crate::sys::{self, Sysno, memory};
 use crate::{log, syscalls, thread};
 
 /// Where the start of the object that is being loaded is mapped, or 0.
@@ -27,10 +27,7 @@ pub fn serve(frame: &mut Frame, fiber: Current) -> Option<Restart> {
     let [address, length, protection, flags, _, offset] = frame.registers.syscall_arguments();
     if name == Some(Sysno::munmap) {
         // Nobody else can have the addresses yet.
-        for stubs in site::forget(address..address.saturating_add(length)) {
-            // SAFETY: the code that led there is going.
-            let _ = unsafe { memory::unmap(stubs.start, stubs.len()) };
-        }
+        forget(address, length);
         if START.load(Relaxed) == address {
             HAS_NEW_CODE.store(false, Relaxed);
         }
@@ -42,6 +39,8 @@ pub fn serve(frame: &mut Frame, fiber: Current) -> Option<Restart> {
         (Some(Sysno::mmap | Sysno::mprotect), Err(_)) => HAS_NEW_CODE.store(false, Relaxed),
         (Some(Sysno::mmap), Ok(mapped)) if flags as i32 & MAP_DENYWRITE != 0 => {
             if offset == 0 {
+                // A foreign thread may have unloaded what was there.
+                forget(mapped, length);
                 START.store(mapped, Relaxed);
             }
             HAS_NEW_CODE.fetch_or(protection as i32 & PROT_EXEC != 0, Relaxed);
@@ -75,14 +74,21 @@ fn admit(start: usize) -> Result<(), Refusal> {
         }
         None => Some(Refusal::NoHeaders),
     };
-    gap.map_or(Ok(()), raise_net)
+    gap.filter(|gap| raise_net(Some(gap)).is_err()).map_or(Ok(()), Err)
 }
 
-/// Has the kernel trap the calls that `gap` leaves unseen, or else gives it back.
-pub(super) fn raise_net(gap: Refusal) -> Result<(), Refusal> {
-    if net::raise().is_err() {
-        return Err(gap);
+/// Has the kernel trap the calls that `gap` leaves unseen.
+pub(super) fn raise_net(gap: Option<&Refusal>) -> sys::Result<()> {
+    net::raise()?;
+    if let Some(gap) = gap {
+        log!(Info, "the kernel traps the calls that have no patch: {gap}");
     }
-    log!(Info, "the kernel traps the calls that have no patch: {gap}");
     Ok(())
+}
+
+fn forget(address: usize, length: usize) {
+    for stubs in site::forget(address..address.saturating_add(length)) {
+        // SAFETY: the code that led there has gone, or is going.
+        let _ = unsafe { memory::unmap(stubs.start, stubs.len()) };
+    }
 }

@@ -147,10 +147,11 @@ pub fn open(
     } else if !sys::has_one_thread() {
         return Err(Refusal::OtherThreads);
     }
-    let mut gap = host.audits.then_some(Refusal::Audit);
+    let mut gap = None;
     let (mut glibc, mut others) = (host.plan_glibc(&mut gap)?, host.plan_others(&mut gap));
-    if let Some(gap) = gap.take_if(|_| !net::is_available()) {
-        return Err(gap);
+    let needs_net = host.audits || gap.is_some();
+    if needs_net && !net::is_available() {
+        return Err(gap.unwrap_or(Refusal::Audit));
     }
     let mut mask = signals::set_mask(ALL);
     // SAFETY: the caller is the only thread.
@@ -171,9 +172,9 @@ pub fn open(
     host.withdraw_rseq();
     net::configure(host.own_code.clone());
     dispatch::set_audit(host.audits);
-    if let Some(gap) = gap {
+    if needs_net {
         // It was available a moment ago.
-        let _ = loader::raise_net(gap);
+        let _ = loader::raise_net(gap.as_ref());
     }
     clock::calibrate();
     // Gives the kernel thread its mask, on the way out.

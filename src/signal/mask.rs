@@ -47,16 +47,17 @@ pub(super) fn sync_real(fiber: Current) -> Outcome<()> {
     set_real(fiber, real(fiber))
 }
 
-/// The main thread must be at home for any mask but the one it left with, and glibc's own brief one.
-fn suits_roaming(mask: SignalSet) -> bool {
-    mask == placement::home_mask() || mask == ALL
+/// The main thread must be at home for any mask but the one it left with. Its home goes on taking the
+/// process's signals, which is harmless only under a full mask that `is_brief`.
+fn suits_roaming(mask: SignalSet, is_brief: bool) -> bool {
+    mask == placement::home_mask() || (is_brief && mask == ALL)
 }
 
-/// Fails, to be restarted, if a signal that the old mask let in must be handled first.
+/// `is_brief` inside `pthread_create`. Fails, to be restarted, if a signal that the old mask let in must be handled first.
 #[inline(always)]
-pub fn set(fiber: Current, new: SignalSet) -> Outcome<()> {
+pub fn set(fiber: Current, new: SignalSet, is_brief: bool) -> Outcome<()> {
     let new = new & ALL;
-    if fiber.is_roaming() && !suits_roaming(new) {
+    if fiber.is_roaming() && !suits_roaming(new, is_brief) {
         placement::come_home(fiber);
     }
     let old = fiber.replace_mask(new);
@@ -72,7 +73,7 @@ pub fn set(fiber: Current, new: SignalSet) -> Outcome<()> {
 pub(super) fn set_for_handler(fiber: Current, new: SignalSet) {
     let new = new & ALL;
     let old = fiber.replace_mask(new);
-    if fiber.is_roaming() && !suits_roaming(new) {
+    if fiber.is_roaming() && !suits_roaming(new, true) {
         fiber.demand(Attention::RECALL);
     }
     changed(fiber, old, new, false);

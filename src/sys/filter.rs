@@ -1,6 +1,6 @@
 //! Whether the runtime's own calls can pass a seccomp filter, found by running it on each of them.
 
-use alloc::vec;
+use alloc::vec::Vec;
 use core::fmt::{self, Display, Formatter};
 
 use libc::{
@@ -96,42 +96,58 @@ impl Display for Obstruction {
 }
 
 /// What the program is installing.
+#[derive(Clone, Copy)]
 pub enum Filter<'a> {
     Strict,
     Program(&'a [sock_filter]),
 }
 
-impl Filter<'_> {
-    /// A call of the runtime's that it may harm.
-    pub fn obstructs(&self) -> Option<Sysno> {
+/// Has all the memory that it needs, so that it can be used under the filter.
+pub struct Evaluator {
+    /// For each step that can be reached: the accumulator, if it is the same on every path.
+    reached: Vec<Option<Option<u32>>>,
+}
+
+impl Default for Evaluator {
+    fn default() -> Self {
+        Self { reached: Vec::with_capacity(libc::BPF_MAXINSNS as usize) }
+    }
+}
+
+impl Evaluator {
+    /// A call of the runtime's that the filter may harm.
+    pub fn obstructed(&mut self, filter: Filter) -> Option<Sysno> {
         let of_architecture = |calls: &'static [Option<Sysno>]| calls.iter().flatten();
         let needed =
             NEEDED.iter().chain(of_architecture(&[legacy::poll, legacy::select, legacy::epoll_wait]));
         let optional =
             OPTIONAL.iter().chain(of_architecture(&[legacy::open, legacy::readlink, legacy::arch_prctl]));
-        let needed = needed.filter(|&&call| !self.allows(call));
-        needed.chain(optional.filter(|&&call| !self.always_gives(call, is_harmless))).next().copied()
+        let mut tests = needed
+            .map(|&call| (call, is_allowed as Test))
+            .chain(optional.map(|&call| (call, is_harmless as Test)));
+        tests.find(|&(call, test)| !self.always_gives(filter, call, test)).map(|(call, _)| call)
     }
 
-    pub fn allows(&self, call: Sysno) -> bool {
-        self.always_gives(call, is_allowed)
+    pub fn allows(&mut self, filter: Filter, call: Sysno) -> bool {
+        self.always_gives(filter, call, is_allowed)
     }
 
-    /// Whether its verdict passes `test` whatever the call's arguments are.
-    fn always_gives(&self, call: Sysno, test: fn(u32) -> bool) -> bool {
-        let Self::Program(code) = self else { return matches!(call, read | write | exit | rt_sigreturn) };
-        // Jumps only go forwards. For each step that can be reached: the accumulator, if it is the same on every path.
-        let mut reached = vec![None; code.len()];
+    /// Whether the verdict passes `test` whatever the call's arguments are. Jumps only go forwards.
+    fn always_gives(&mut self, filter: Filter, call: Sysno, test: Test) -> bool {
+        let Filter::Program(code) = filter else { return matches!(call, read | write | exit | rt_sigreturn) };
+        let reached = &mut self.reached;
+        reached.clear();
+        reached.resize(code.len(), None);
         let reach = |reached: &mut [Option<Option<u32>>], step: usize, value: Option<u32>| {
             if let Some(slot) = reached.get_mut(step) {
                 *slot = Some(value.filter(|_| slot.is_none_or(|other| other == value)));
             }
         };
-        reach(&mut reached, 0, None);
+        reach(reached, 0, None);
         for (step, &sock_filter { code, jt, jf, k }) in code.iter().enumerate() {
             let Some(value) = reached[step] else { continue };
             let (code, next) = (u32::from(code), step + 1);
-            let mut go = |distance: usize, value| reach(&mut reached, next + distance, value);
+            let mut go = |distance: usize, value| reach(reached, next + distance, value);
             match code & 7 {
                 BPF_RET if code == BPF_RET | BPF_K && test(k & SECCOMP_RET_ACTION_FULL) => {}
                 BPF_RET => return false,
@@ -153,6 +169,8 @@ impl Filter<'_> {
         true
     }
 }
+
+type Test = fn(u32) -> bool;
 
 fn is_allowed(action: u32) -> bool {
     matches!(action, SECCOMP_RET_ALLOW | SECCOMP_RET_LOG)
@@ -218,7 +236,7 @@ mod tests {
             step(BPF_RET, verdict, 0, 0),
             step(BPF_RET, SECCOMP_RET_ALLOW, 0, 0),
         ];
-        Filter::Program(&code).obstructs()
+        Evaluator::default().obstructed(Filter::Program(&code))
     }
 
     #[test]
@@ -229,6 +247,6 @@ mod tests {
         assert_eq!(obstructed(madvise, refusal), None);
         assert_eq!(obstructed(recvfrom, refusal), Some(recvfrom));
         assert_eq!(obstructed(recvfrom, SECCOMP_RET_LOG), None);
-        assert_eq!(Filter::Strict.obstructs(), Some(futex));
+        assert_eq!(Evaluator::default().obstructed(Filter::Strict), Some(futex));
     }
 }

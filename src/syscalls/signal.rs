@@ -49,11 +49,7 @@ pub fn sigprocmask(call: &mut Call) -> Outcome {
             libc::SIG_SETMASK => set,
             _ => return Err(Error(Errno::INVAL)),
         };
-        // Its home would go on taking the process's signals, which is harmless only if it soon unblocks them.
-        if fiber.is_roaming() && new & ALL == ALL && Creation::of(&fiber).is_none() {
-            placement::come_home(fiber);
-        }
-        mask::set(fiber, new)?;
+        mask::set(fiber, new, Creation::of(&fiber).is_some())?;
         // glibc blocks every signal round the `clone` of a new thread, and the main thread cannot leave then.
         if fiber.is_bound() && old == ALL && Creation::of(&fiber).is_some() {
             thread::consider_roaming(fiber);

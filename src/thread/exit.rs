@@ -16,7 +16,7 @@ use crate::sys::{Sysno, syscall};
 pub fn exit(fiber: Current, status: u32) -> Outcome {
     // glibc has usually blocked all but its own signal, which is never queued for a shared fiber.
     if fiber.is_bound() || fiber.signal_mask() | bit(KICK) != ALL {
-        mask::set(fiber, ALL)?;
+        mask::set(fiber, ALL, false)?;
     }
     fiber.life.exit_status.store(status, Relaxed);
     if fiber.is_bound() {

@@ -205,6 +205,13 @@ pub fn catches(registers: &mut Registers, is_fault: bool) -> bool {
     false
 }
 
+/// Stands where a stub has its `syscall`, so that stepping back makes no call.
+macro_rules! two_byte_nop {
+    () => {
+        ".byte 0x66, 0x90"
+    };
+}
+
 global_asm!(
     function!("eastio_gate"),
     ".cfi_def_cfa rsp, 0",
@@ -336,14 +343,14 @@ global_asm!(
     "jmp 4b",
     end_function!("eastio_gate"),
     //
-    // A stub of our own, called as a function. Stepping back from it lands on a harmless `syscall`.
+    // A stub of our own, called as a function.
     ".balign {stub_size}",
     function!("eastio_gate_visit"),
     "mov eax, {getpid}",
     "lea rcx, [rip + 2f]",
     "mov r11, rcx",
     "jmp eastio_gate",
-    "syscall",
+    two_byte_nop!(),
     "2:",
     "ret",
     end_function!("eastio_gate_visit"),
@@ -362,8 +369,7 @@ global_asm!(
     "lea rcx, [rip + 2f]",
     "mov r11, rcx",
     "jmp eastio_gate",
-    // Stepping back lands here, and makes no call.
-    ".byte 0x66, 0x90",
+    two_byte_nop!(),
     "2:",
     ".irp step, \"pop r11\", \"pop rcx\", \"pop rax\", popfq",
     "\\step",

@@ -7,7 +7,7 @@ use libc::{BPF_MAXINSNS, sock_filter, sock_fprog};
 use super::Call;
 use crate::outcome::{Interrupted, Outcome, Restart};
 use crate::scheduler::net::PR_SET_SYSCALL_USER_DISPATCH;
-use crate::sys::filter::{self, Filter};
+use crate::sys::filter::{self, Evaluator, Filter};
 use crate::sys::{Sysno, user};
 use crate::thread::fallback;
 
@@ -16,13 +16,15 @@ fn obstructed_call(call: &Call) -> Option<Sysno> {
     let [first, second, third, ..] = call.arguments;
     let Some(program) = filter::installed_by(call.number, [first, second, third])? else {
         // Programs ask whether the kernel has the call by giving it a bad flag.
-        return Filter::Strict.obstructs().filter(|_| call.is(Sysno::prctl) || (second, third) == (0, 0));
+        return Evaluator::default()
+            .obstructed(Filter::Strict)
+            .filter(|_| call.is(Sysno::prctl) || (second, third) == (0, 0));
     };
     let program =
         user::read::<sock_fprog>(program).ok().filter(|program| i32::from(program.len) <= BPF_MAXINSNS)?;
     let mut code = vec![sock_filter { code: 0, jt: 0, jf: 0, k: 0 }; program.len.into()];
     user::read_slice(program.filter as usize, &mut code).ok()?;
-    Filter::Program(&code).obstructs()
+    Evaluator::default().obstructed(Filter::Program(&code))
 }
 
 /// Interrupts a call that sets up such a sandbox. It is made again once the caller is a plain kernel thread.
