@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::CString;
+use std::mem::offset_of;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -134,6 +135,9 @@ fn fault(
 /// Returns how many sites are planned.
 fn check(path: &Path, maker: Maker) -> usize {
     let (sites, (code, targets)) = (planned(path, maker), disassemble(path));
+    let entry = usize::from_ne_bytes(
+        *fs::read(path).unwrap()[offset_of!(Elf64_Ehdr, e_entry)..].first_chunk().unwrap(),
+    );
     let mut faults = Vec::new();
     for (call, moved, route) in &sites {
         faults
@@ -143,7 +147,9 @@ fn check(path: &Path, maker: Maker) -> usize {
         |call: &Instruction| call.text == "syscall" && sites.iter().all(|site| site.0 != call.address);
     let left: Vec<_> = code.iter().zip(code.iter().skip(1)).filter(|(_, call)| is_left(call)).collect();
     for (before, call) in &left {
-        if !before.sets_unneeded_number() || targets.contains(&call.address) {
+        // The loader's first instructions turn shadow stacks on, long before the gate opens.
+        let is_start_up = (entry..entry + 64).contains(&call.address);
+        if !is_start_up && (!before.sets_unneeded_number() || targets.contains(&call.address)) {
             faults.push(format!("the syscall at {:#x} is not planned", call.address));
         }
     }
@@ -156,8 +162,13 @@ fn check(path: &Path, maker: Maker) -> usize {
 #[ignore = "needs objdump and a glibc: run scripts/glibc-matrix.sh sites VERSION"]
 fn objdump_agrees_with_every_site() {
     let directory = PathBuf::from(env::var_os("GLIBC_DIRECTORY").expect("GLIBC_DIRECTORY is not set"));
-    let glibc = Maker::Glibc(Landmarks::default(), Traits::empty());
-    assert_ne!(OBJECTS.iter().map(|name| check(&directory.join(name), glibc)).sum::<usize>(), 0);
+    let maker = |name: &str| {
+        Maker::Glibc(
+            Landmarks::default(),
+            if name.starts_with("ld-") { Traits::LOADER } else { Traits::empty() },
+        )
+    };
+    assert_ne!(OBJECTS.iter().map(|name| check(&directory.join(name), maker(name))).sum::<usize>(), 0);
 }
 
 /// OpenMP's library makes its futex calls inline.

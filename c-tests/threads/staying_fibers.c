@@ -20,7 +20,8 @@ static void set_own_to_what_they_are(void) {
     enum { IOPRIO_WHO_PROCESS = 1 };
     set_to_what_it_has(pthread_self());
     MUST(setpriority(PRIO_PROCESS, thread_id(), getpriority(PRIO_PROCESS, 0)));
-    MUST(syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, MUST(syscall(SYS_ioprio_get, IOPRIO_WHO_PROCESS, 0))));
+    // Old kernels report a default that cannot be set.
+    CHECK(syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, MUST(syscall(SYS_ioprio_get, IOPRIO_WHO_PROCESS, 0))) == 0 || errno == EINVAL);
 }
 
 TEST(setting_its_own_scheduling_to_what_it_is) {
@@ -85,16 +86,18 @@ TEST(a_forked_child_that_another_thread_reaps) { check_reaped_by_another(fork_on
 TEST(a_spawned_child_that_another_thread_reaps) { check_reaped_by_another(spawn_once); }
 
 static atomic_bool is_over;
+static atomic_int spawned;
 
 static void *spawn_and_idle(void *unused) {
-    for (spawn_once(); !is_over;) sleep_ms(20);
+    spawn_once();
+    for (spawned++; !is_over;) sleep_ms(20);
     return unused;
 }
 
 TEST(a_child_that_nobody_need_reap) {
     signal(SIGCHLD, SIG_IGN);
     pthread_t *parents = spawn_all(THREADS, spawn_and_idle);
-    AWAIT(kernel_thread_count() > THREADS / 2 || !on_fibers());
+    AWAIT(spawned == THREADS);
     await_few_kernel_threads();
     is_over = true;
     join_all(parents, THREADS);

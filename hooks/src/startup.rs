@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use once_cell::race::OnceBox;
 use runtime::gate::{self, Detour, Host};
 use runtime::log;
-use runtime::sys::clock::{Clock, MICROSECOND};
+use runtime::sys::clock::Clock;
 use runtime::sys::log;
 use runtime::thread::Observer;
 
@@ -86,7 +86,7 @@ fn open_gate(settings: &Settings) -> Result<(), String> {
     if let Some(obstruction) = filters::obstruction() {
         return Err(obstruction.to_string());
     }
-    let (start, objects) = (Clock::Monotonic.now(), host::Objects::loaded());
+    let objects = host::Objects::loaded();
     if objects.has_sanitizer() {
         return Err("the program holds a sanitizer".into());
     } else if objects.glibc.is_empty() {
@@ -118,7 +118,6 @@ fn open_gate(settings: &Settings) -> Result<(), String> {
     let create = unsafe { std::mem::transmute::<usize, probes::Create>(create) };
     gate::open(&host, || probes::create_thread(create), probes::check_locks)
         .map_err(|refusal| refusal.to_string())?;
-    gate::inside(|_| log!(Debug, "opened the gate in {} µs", (Clock::Monotonic.now() - start) / MICROSECOND));
     if let Some(size) = settings.stack_size {
         set_default_stack_size(size);
     }

@@ -3,6 +3,7 @@
 
 use alloc::string::{String, ToString};
 use core::ffi::CStr;
+use core::mem::offset_of;
 use core::ops::Range;
 
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym, PF_W, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD};
@@ -56,6 +57,15 @@ impl<'a> Object<'a> {
 
     pub(super) fn name(&self) -> String {
         Printable(if self.path.is_empty() { b"the program" } else { self.path.to_bytes() }).to_string()
+    }
+
+    /// The code that runs only when the process starts. The loader's has a system call and no unwind data.
+    pub fn start_up_code(&self) -> Range<usize> {
+        const LENGTH: usize = 64;
+        let header = self.segments(PT_LOAD).next().filter(|(header, _)| header.p_offset == 0);
+        let field = header.and_then(|(_, bytes)| bytes.get(offset_of!(Elf64_Ehdr, e_entry)..)?.first_chunk());
+        let entry = field.map_or(0, |&bytes| self.base.wrapping_add(usize::from_ne_bytes(bytes)));
+        entry..entry.saturating_add(LENGTH)
     }
 
     /// The loaded segment that holds `address`.

@@ -10,7 +10,7 @@ use rustix::mm::{MapFlags, ProtFlags};
 use super::unwind::UnwindTable;
 use super::{Object, Refusal};
 use crate::arch::PAGE;
-use crate::arch::site::{self, BREAKPOINT, Entry, Extent, Findings, Maker, SYSCALL};
+use crate::arch::site::{self, BREAKPOINT, Entry, Extent, Findings, Maker, SYSCALL, Traits};
 use crate::sys::memory;
 use crate::syscalls::table;
 
@@ -103,7 +103,10 @@ impl<'a> Survey<'a> {
             return Ok(Findings { sites: Vec::new(), uncaught: Some(start) });
         }
         let (table, mut findings) = (UnwindTable::of(self.object), Findings::default());
-        let mut candidates = memchr::memmem::find_iter(code.original, &SYSCALL).peekable();
+        let is_loader = matches!(self.maker, Maker::Glibc(_, traits) if traits.contains(Traits::LOADER));
+        let done_with = if is_loader { self.object.start_up_code() } else { 0..0 };
+        let found = memchr::memmem::find_iter(code.original, &SYSCALL);
+        let mut candidates = found.filter(|offset| !done_with.contains(&(start + offset))).peekable();
         let function_before = |offset: usize| {
             let function =
                 table.as_ref()?.function_before(start + offset).filter(|one| one.addresses.start >= start)?;

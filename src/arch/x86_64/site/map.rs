@@ -62,13 +62,16 @@ pub fn forget(range: Range<usize>) -> Vec<Range<usize>> {
     })
 }
 
-/// Takes out the sites that have a trap or fail `stays`. `write` is given a segment and its original bytes,
+/// Takes out every trap, and the sites that fail `stays`. `write` is given a segment and its original bytes,
 /// and says whether it could put them back.
 pub fn withdraw(stays: impl Fn(&Site) -> bool, write: impl Fn(&Range<usize>, &mut [Patch]) -> bool) {
-    let goes = |site: &Site| site.has_trap() || !stays(site);
+    let goes = |site: &Site| site.route == Route::Trap || !stays(site);
     change(|map| {
         for Patched { code, sites, originals, .. } in map.iter_mut().map(Arc::make_mut) {
-            let originals = originals.iter().filter(|(index, _)| goes(&sites[*index]));
+            let is_trap = |site: &Site, patch: &Patch| site.has_trap() && patch.address == site.address;
+            let originals = originals
+                .iter()
+                .filter(|(index, patch)| goes(&sites[*index]) || is_trap(&sites[*index], patch));
             if write(code, &mut originals.map(|(_, patch)| patch.clone()).collect::<Vec<_>>()) {
                 for site in sites.iter_mut().filter(|site| goes(site)) {
                     site.moved.end = site.moved.start;
