@@ -1,6 +1,7 @@
 /* Many threads, parked on one condition variable. */
 #pragma once
-#include "footprint.h"
+#include <sys/sysinfo.h>
+
 #include "thread.h"
 
 /* Kernel threads use up process ids, which the whole machine needs. */
@@ -24,11 +25,19 @@ static void *crowd_member(void *unused) {
   return unused;
 }
 
+/* Of the whole machine, modulo 65,536. Under eastio, /proc would count the process's fibers. */
+static inline unsigned short kernel_threads(void) {
+  struct sysinfo machine;
+  must(sysinfo(&machine), "sysinfo");
+  return machine.procs;
+}
+
 static inline void park_crowd(long size) {
+  unsigned short before = kernel_threads();
   crowd.size = size;
   crowd.threads = allocate(size, sizeof *crowd.threads);
   for (long i = 0; i < size; i++) {
-    if (i % 1024 == 0 && footprint_of(getpid()).kernel_threads > MAX_KERNEL_THREADS)
+    if (i % 1024 == 0 && (short)(kernel_threads() - before) > MAX_KERNEL_THREADS)
       errx(1, "stopped at %ld of %ld threads, because they are kernel threads", i, size);
     crowd.threads[i] = start_thread(crowd_member, NULL);
   }

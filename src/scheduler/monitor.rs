@@ -293,10 +293,13 @@ fn find_carriers(scheduler: &'static Scheduler, monitor: &'static Carrier) -> bo
 }
 
 fn sleep_while_idle(scheduler: &Scheduler, wakeups: u32) {
-    if stacks::trim(stacks::WARM_WHEN_IDLE) {
-        heap::trim();
-    }
-    scheduler.monitor.wakeup.sleep_while_idle(wakeups, || scheduler.workers.iter().all(Worker::is_idle));
+    scheduler.monitor.wakeup.sleep_while_idle(wakeups, || {
+        // A stack that is freed from here on wakes the monitor again.
+        if stacks::trim(stacks::WARM_WHEN_IDLE) {
+            heap::trim();
+        }
+        scheduler.workers.iter().all(Worker::is_idle)
+    });
 }
 
 #[cfg(test)]
