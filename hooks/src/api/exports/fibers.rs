@@ -111,7 +111,14 @@ pub extern "C" fn eastio_fiber_count() -> usize {
 #[unsafe(no_mangle)]
 pub extern "C" fn eastio_fiber_yield() -> c_int {
     call(|me| {
-        if !me.has_gate() || !me.enter(scheduler::yield_now) {
+        // A return that follows a switch is mispredicted, so there should be no frame to return through.
+        #[allow(clippy::redundant_closure, reason = "a function would be called through a shim")]
+        let has_yielded = me.has_gate()
+            && me.enter(
+                #[inline(always)]
+                |fiber| scheduler::yield_now(fiber),
+            );
+        if !has_yielded {
             // SAFETY: it has no arguments.
             me.pausing(|| unsafe { libc::sched_yield() });
         }
