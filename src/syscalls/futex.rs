@@ -102,8 +102,18 @@ fn wait(call: &mut Call, is_private: bool, bits: u32, deadline: Option<Deadline>
     let check = || if is_private { holds(address, expected) } else { holds_for_join(address, expected) };
     match futex::wait(call.fiber, key, bits, deadline, check) {
         Err(CannotPark) => call.slowly(wait_in_kernel),
+        Err(Error(Errno::AGAIN)) if call.int(1) == FUTEX_WAIT | FUTEX_PRIVATE_FLAG => lose_race(),
         result => result.map(|()| 0),
     }
+}
+
+/// A lock has changed hands on another CPU. Its waiter would be back for it far sooner than from the
+/// kernel, and would keep taking the cache line from its holder.
+#[cold]
+fn lose_race() -> Outcome {
+    const PAUSES: usize = 16;
+    (0..PAUSES).for_each(|_| core::hint::spin_loop());
+    Err(Error(Errno::AGAIN))
 }
 
 /// For a wait that only the kernel can do. The fiber has given its worker away.
