@@ -1,15 +1,13 @@
 /* Closed-loop load on a loopback echo server: one request in flight per connection, every byte checked. */
 #include <getopt.h>
-#include <sys/epoll.h>
 
 #include "footprint.h"
-#include "net.h"
+#include "traffic.h"
 
 enum {
   LINE = 64,     /* requests are whole lines, so that fgets can serve them */
   LINES = 1021,  /* distinct requests */
   OPEN_AT_ONCE = 100, /* fits the smallest default listen backlog */
-  STALL_SECONDS = 20,
 };
 
 struct client {
@@ -19,31 +17,15 @@ struct client {
   long started_ns;
 };
 
-static long port, server_pid, connections = 1, idle, size = LINE, duration_ms = 1000;
-static int udp, reconnect, spin;
-static int poller;
+static long server_pid, connections = 1, idle, size = LINE, duration_ms = 1000;
+static int udp;
 static char *text;
-static long *latencies;
-static size_t completed, capacity;
+static struct client *clients;
 
 static void make_text(void) {
   size_t length = LINES * LINE + size;
   text = allocate(length, 1);
   for (size_t i = 0; i < length; i++) text[i] = i % LINE == LINE - 1 ? '\n' : 'a' + random() % 26;
-}
-
-static void open_client(struct client *client) {
-  client->fd = new_socket((udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK);
-  /* Connecting costs a client more than a server. Letting the request end the handshake saves a packet. */
-  if (reconnect) must(setsockopt(client->fd, IPPROTO_TCP, TCP_QUICKACK, &(int){0}, sizeof(int)), "TCP_QUICKACK");
-  dial(client->fd, port);
-  /* Closing with a reset leaves no port in TIME_WAIT. */
-  struct linger reset = {.l_onoff = 1};
-  must(setsockopt(client->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset), "SO_LINGER");
-  if (!udp && !reconnect) set_nodelay(client->fd);
-  struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLET, {.ptr = client}};
-  if (udp) event.events &= ~EPOLLOUT; /* it would fire after every datagram */
-  must(epoll_ctl(poller, EPOLL_CTL_ADD, client->fd, &event), "epoll_ctl");
 }
 
 static void send_rest(struct client *client) {
@@ -52,8 +34,9 @@ static void send_rest(struct client *client) {
   if (sent >= 0 || errno != EAGAIN) client->sent += must(sent, "send to the server");
 }
 
-static void start_request(struct client *client, long now) {
-  if (client->fd < 0) open_client(client);
+static void start_request(long number, long now) {
+  struct client *client = &clients[number];
+  if (client->fd < 0) reset_on_close(client->fd = open_connection(number, udp ? SOCK_DGRAM : SOCK_STREAM));
   *client = (struct client){.fd = client->fd, .line = (client->line + 1) % LINES, .started_ns = now};
   send_rest(client);
 }
@@ -72,37 +55,16 @@ static bool receive_rest(struct client *client) {
   }
 }
 
-static void finish_request(struct client *client, long now) {
-  if (completed == capacity) {
-    capacity = capacity ? capacity * 2 : 1 << 20;
-    if (!(latencies = reallocarray(latencies, capacity, sizeof *latencies))) err(1, "reallocarray");
-  }
-  latencies[completed++] = now - client->started_ns;
+static bool advance(long number, uint32_t events) {
+  struct client *client = &clients[number];
+  if (client->sent < (size_t)size) send_rest(client);
+  if (events == EPOLLOUT || !receive_rest(client)) return false;
+  record_latency(now_ns() - client->started_ns);
   if (reconnect) {
     close(client->fd);
     client->fd = -1;
   }
-}
-
-/* Starts and ends with nothing in flight, so the count is exact and a starved request is not left out. */
-static void run(struct client *clients, long count, long milliseconds) {
-  long last_reply = now_ns(), end = last_reply + milliseconds * 1000000;
-  completed = 0;
-  for (long i = 0; i < count; i++) start_request(&clients[i], now_ns());
-  for (long waiting = count; waiting;) {
-    struct epoll_event ready[256];
-    int events = epoll_wait(poller, ready, COUNT(ready), spin ? 0 : 1000);
-    if (events <= 0 && now_ns() - last_reply > STALL_SECONDS * 1000000000L)
-      errx(1, "%ld requests got no reply in %d s", waiting, STALL_SECONDS);
-    for (int i = 0; i < events; i++) {
-      struct client *client = ready[i].data.ptr;
-      if (client->sent < (size_t)size) send_rest(client);
-      if (ready[i].events == EPOLLOUT || !receive_rest(client)) continue;
-      finish_request(client, last_reply = now_ns());
-      if (last_reply < end) start_request(client, last_reply);
-      else waiting--;
-    }
-  }
+  return true;
 }
 
 static void parse_options(int argc, char **argv) {
@@ -137,20 +99,20 @@ int main(int argc, char **argv) {
   poller = must(epoll_create1(0), "epoll_create1");
 
   long total = connections + idle;
-  struct client *clients = allocate(total, sizeof *clients);
+  clients = allocate(total, sizeof *clients);
   for (long i = 0; i < total; i++) clients[i] = (struct client){.fd = -1, .line = random() % LINES};
   for (long i = 0; i < total; i += OPEN_AT_ONCE)
-    run(clients + i, total - i < OPEN_AT_ONCE ? total - i : OPEN_AT_ONCE, 0);
-  run(clients, connections, duration_ms / 8); /* warm-up */
+    closed_loop(i, total - i < OPEN_AT_ONCE ? total - i : OPEN_AT_ONCE, 0);
+  closed_loop(0, connections, duration_ms / 8); /* warm-up */
 
   long cpu_ns = clock_ns(server_cpu), wall_ns = now_ns();
-  run(clients, connections, duration_ms);
+  closed_loop(0, connections, duration_ms);
   wall_ns = now_ns() - wall_ns;
   cpu_ns = clock_ns(server_cpu) - cpu_ns;
 
-  printf("per_second=%.0f\n", completed * 1e9 / wall_ns);
-  printf("cpu_us=%.3f\n", cpu_ns / 1e3 / completed);
+  printf("per_second=%.0f\n", latencies.count * 1e9 / wall_ns);
+  printf("cpu_us=%.3f\n", cpu_ns / 1e3 / latencies.count);
   printf("busy_percent=%.1f\n", cpu_ns * 100.0 / wall_ns);
-  print_percentiles(latencies, completed);
+  print_percentiles(latencies.ns, latencies.count);
   print_footprint(server_pid);
 }
