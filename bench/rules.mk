@@ -17,6 +17,11 @@ $(BENCH_PROGRAMS): $(BUILD)/%: %.c $(wildcard bench/*.h bench/*/*.h)
 
 $(BENCH_BUILD)/threads/openmp: BENCH_FLAGS := -fopenmp
 
+# scripts/servers asks for this one itself, so that only the real servers need OpenSSL's headers.
+$(BENCH_BUILD)/tools/replay: bench/tools/replay/main.c $(wildcard bench/*.h bench/tools/*.h bench/tools/replay/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -Ibench $< -o $@ -lssl -lcrypto -lm
+
 # Programs in bench/api/ use the C API.
 BENCH_API_PROGRAMS := $(filter $(BENCH_BUILD)/api/%,$(BENCH_PROGRAMS))
 $(BENCH_API_PROGRAMS): $(LIB)
