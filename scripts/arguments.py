@@ -10,6 +10,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def not_negative(text: str) -> int:
+    if int(text) < 0:
+        raise ArgumentTypeError(f"{text} is negative")
+    return int(text)
+
+
 def positives(text: str) -> list[int]:
     """A list with commas or spaces between its numbers."""
     if not (numbers := [positive(word) for word in text.replace(",", " ").split()]):

@@ -1,55 +1,28 @@
 """Daemons from Debian, kept in the foreground so that their standard error is seen."""
 
 import re
-import signal
 
+from ..servers import databases, web
 from ..servers.clients import dial
 from ..servers.contract import HOST, PORT, expect
 from ..servers.processes import Daemon, tool
-from .clients import LDAP_ADMIN, LDAP_PASSWORD, LDAP_SUFFIX, LdapClient
-from .languages import JAVA, JAVAC, JDK
+from .clients import LDAP_ADMIN, LDAP_PASSWORD, LdapClient
+from .languages import JDK
 from .runtime import Runtime, log_of, wait_for
 from .sources import PROGRAMS, Debian
 
 
-class Tomcat(Runtime):
+class Tomcat(Runtime, web.Tomcat):
     name, title, sources = "tomcat", "Tomcat {}", (Debian("tomcat10-common"), JDK)
     checked = "Each request, on a pool of 100 threads, answers with the output of a `ProcessBuilder` child"
-    exit_status, farewell = 128 + signal.SIGTERM, "Destroying ProtocolHandler"
     # The pool's threads take turns, so all of them spawn. More connections would only add reapers.
     connections, laps = 4, 25
-    home = "/usr/share/tomcat10"
 
     def prepare(self) -> str:
         self.write_pages()
         classes = self.root / "webapps/ROOT/WEB-INF/classes"
-        tool(*JAVAC, "-cp", f"{self.home}/lib/servlet-api.jar", "-d", classes, PROGRAMS / "Spawning.java")
-        self.write(
-            "webapps/ROOT/WEB-INF/web.xml",
-            """
-            <web-app metadata-complete="true">
-              <servlet><servlet-name>s</servlet-name><servlet-class>Spawning</servlet-class></servlet>
-              <servlet-mapping><servlet-name>s</servlet-name><url-pattern>/*</url-pattern></servlet-mapping>
-            </web-app>
-            """,
-        )
-        (self.root / "conf").mkdir()
-        self.write(
-            "conf/server.xml",
-            f"""
-            <Server port="-1"><Service name="Catalina">
-              <Connector address="{HOST}" port="{PORT}" bindOnInit="false"
-                         minSpareThreads="100" maxThreads="100" maxKeepAliveRequests="-1"/>
-              <Engine name="Catalina" defaultHost="localhost"><Host name="localhost"/></Engine>
-            </Service></Server>
-            """,
-        )
-        return (
-            f"{JAVA} -Dcatalina.home={self.home} -Dcatalina.base={self.root}"
-            " -Djava.util.logging.manager=org.apache.juli.ClassLoaderLogManager"
-            " -Dtomcat.util.scan.StandardJarScanFilter.jarsToSkip=*"
-            f" -cp {self.home}/bin/*:{self.home}/lib/* org.apache.catalina.startup.Bootstrap"
-        )
+        tool(*web.JAVAC, "-cp", f"{self.home}/lib/servlet-api.jar", "-d", classes, PROGRAMS / "Spawning.java")
+        return self.command("Spawning", 'minSpareThreads="100" maxThreads="100"')
 
     def exercise(self, daemon: Daemon) -> None:
         wait_for("its start", lambda: "Server startup" in log_of(daemon), daemon)
@@ -92,31 +65,14 @@ class Rsyslog(Runtime):
             expect(f"lines of sender {sender}", self.received(sender), sent[sender])
 
 
-class Slapd(Runtime):
+class Slapd(Runtime, databases.Slapd):
     name, title, sources, client = "slapd", "OpenLDAP slapd {}", (Debian("slapd"),), LdapClient
     checked = "64 connections bind, add and search at once on LMDB, and another process finds every entry"
 
     def prepare(self) -> str:
-        (self.root / "db").mkdir()
         # A costly hash makes the binds overlap, which grows the pool to its limit.
         password = tool("slappasswd", "-s", LDAP_PASSWORD, "-c", "$6$rounds=20000$%.16s").strip()
-        self.config = self.write(
-            "slapd.conf",
-            f"""
-            include /etc/ldap/schema/core.schema
-            moduleload /usr/lib/ldap/back_mdb.so
-            threads 32
-            database mdb
-            directory {self.root}/db
-            suffix {LDAP_SUFFIX}
-            rootdn {LDAP_ADMIN}
-            rootpw {password}
-            index objectClass,cn eq
-            """,
-        )
-        top = self.write("top.ldif", f"dn: {LDAP_SUFFIX}\nobjectClass: organization\n")
-        tool("slapadd", "-f", self.config, "-l", top)
-        return f"slapd -d none -s 0 -f {self.config} -h ldap://{HOST}:{PORT}"
+        return self.command([], 32, f"rootdn {LDAP_ADMIN}\nrootpw {password}\n")
 
     def audit(self) -> None:
         entries = re.findall(r"^dn: cn=", tool("slapcat", "-f", self.config), re.M)

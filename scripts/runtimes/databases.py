@@ -7,28 +7,22 @@ import signal
 import tempfile
 from pathlib import Path
 
+from ..conda import CACHE, Conda
+from ..servers import databases
 from ..servers.contract import HOST, PORT, Failure, expect
 from ..servers.load import find
 from ..servers.processes import Daemon, tool
 from .clients import MongoClient, MysqlAuditor, MysqlWriter, RedisClient
 from .libraries import JEMALLOC, JEMALLOC_FILE
 from .runtime import Runtime, log_of, wait_for
-from .sources import CACHE, Conda, Source
+from .sources import Source
 
-MONGODB, MYSQL, REDIS = Conda("mongodb", "8.0"), Conda("mysql-server", "9.6"), Conda("redis-server", "8.8")
+MYSQL, REDIS = Conda("mysql-server", "9.6"), Conda("redis-server", "8.8")
 
 
-class Mongod(Runtime):
-    name, title, sources, client = "mongod", "MongoDB {}", (MONGODB,), MongoClient
+class Mongod(Runtime, databases.Mongod):
+    name, title, sources, client = "mongod", "MongoDB {}", (databases.MONGODB,), MongoClient
     checked = "Journalled inserts and finds on 64 connections; every thread answers `SIGUSR2` with its stack"
-    farewell = "mongod shutdown complete"
-
-    def prepare(self) -> str:
-        (self.root / "db").mkdir()
-        (self.root / "mongod").symlink_to(MONGODB.prefix / "bin/mongod")
-        return (
-            f"./mongod --dbpath db --bind_ip {HOST} --port {PORT} --nounixsocket --wiredTigerCacheSizeGB 0.25"
-        )
 
     def exercise(self, daemon: Daemon) -> None:
         super().exercise(daemon)

@@ -4,15 +4,15 @@ import json
 import shutil
 import signal
 
+from ..conda import Conda
 from ..servers.contract import HOST, PORT
 from ..servers.processes import Daemon, tool
+from ..servers.web import JAVA, JAVAC
 from .clients import EchoClient
 from .runtime import Runtime, SelfChecking
-from .sources import PROGRAMS, Conda, Crate, Debian
+from .sources import PROGRAMS, Crate, Debian
 
 JDK, MCS = Debian("openjdk-17-jdk-headless"), Debian("mono-mcs")
-JAVA = "java -XX:-UsePerfData -Djava.net.preferIPv4Stack=true"
-JAVAC = ("javac", "-J-XX:-UsePerfData")
 
 
 class EchoServer(Runtime):

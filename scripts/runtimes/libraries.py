@@ -3,11 +3,12 @@
 import struct
 from collections.abc import Iterator
 
+from ..conda import Conda
 from ..servers.contract import Failure
 from ..servers.load import find
 from ..servers.processes import Daemon, tool
 from .runtime import SelfChecking, log_of
-from .sources import PROGRAMS, Conda, Debian
+from .sources import PROGRAMS, Debian
 
 GCC = Debian("gcc")
 JEMALLOC, JEMALLOC_FILE = Debian("libjemalloc2"), "libjemalloc.so.2"

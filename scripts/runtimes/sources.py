@@ -1,8 +1,5 @@
-"""Where programs come from: Debian, conda-forge and crates.io."""
+"""Where programs come from: Debian and crates.io, besides conda-forge in scripts.conda."""
 
-import json
-import os
-import shutil
 import subprocess
 import tomllib
 from dataclasses import dataclass
@@ -11,7 +8,6 @@ from typing import Protocol
 
 from .. import debian
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "eastio-runtimes"
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 REPOSITORY = PROGRAMS.parents[2]
 
@@ -32,30 +28,6 @@ class Debian:
 
     def version(self) -> str:
         return debian.version(self.package)
-
-
-@dataclass(frozen=True)
-class Conda:
-    package: str
-    series: str
-
-    @property
-    def prefix(self) -> Path:
-        return CACHE / f"{self.package}-{self.series}"
-
-    def install(self) -> None:
-        if (complete := self.prefix / ".complete").exists():
-            return
-        print(f"installing {self.package} {self.series} in {self.prefix}", flush=True)
-        shutil.rmtree(self.prefix, ignore_errors=True)
-        create = "micromamba create --quiet --yes --override-channels --channel conda-forge".split()
-        places = [f"--root-prefix={CACHE}/mamba", f"--prefix={self.prefix}"]
-        subprocess.run([*create, *places, f"{self.package}={self.series}"], check=True)
-        complete.touch()
-
-    def version(self) -> str:
-        record = next(self.prefix.glob(f"conda-meta/{self.package}-{self.series}*.json"))
-        return str(json.loads(record.read_text())["version"])
 
 
 @dataclass(frozen=True)

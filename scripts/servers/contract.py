@@ -5,6 +5,7 @@ import hashlib
 HOST, PORT, BACKEND_PORT = "127.0.0.1", 18080, 18081
 READY_TIMEOUT, IO_TIMEOUT, STOP_TIMEOUT = 20.0, 10.0, 10.0
 PAGES = [hashlib.sha256(b"%d" % i).hexdigest().encode() * 8 for i in range(64)]
+VALUES = [page[:64].decode() for page in PAGES]  # for servers of records
 
 
 class Failure(Exception):

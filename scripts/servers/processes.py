@@ -1,10 +1,9 @@
-"""Starting, confining and measuring the processes of a run."""
+"""Starting and confining the processes of a run."""
 
 import contextlib
 import ctypes
 import fcntl
 import os
-import re
 import resource
 import shutil
 import signal
@@ -18,6 +17,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from .contract import READY_TIMEOUT, STOP_TIMEOUT, Failure
 
@@ -45,7 +45,13 @@ class Task:
     parent: int
     session: int
     threads: int
-    cpu_s: float
+    reaped_ticks: int  # the CPU time of its children that have ended
+
+    def cpu_s(self) -> float:
+        """All its threads, ended ones too, by the clock that clock_getcpuclockid(3) names."""
+        scheduler_clock = 2
+        own = time.clock_gettime(~self.pid << 3 | scheduler_clock)
+        return own + self.reaped_ticks / os.sysconf("SC_CLK_TCK")
 
 
 def live_tasks() -> Iterator[Task]:
@@ -55,8 +61,7 @@ def live_tasks() -> Iterator[Task]:
         except OSError:
             continue
         if stat[0] != "Z" or int(stat[17]) > 1:  # a zombie leader may have live threads
-            cpu_s = sum(map(int, stat[11:15])) / os.sysconf("SC_CLK_TCK")
-            yield Task(int(pid), int(stat[1]), int(stat[3]), int(stat[17]), cpu_s)
+            yield Task(int(pid), int(stat[1]), int(stat[3]), int(stat[17]), int(stat[13]) + int(stat[14]))
 
 
 def kill_children() -> None:
@@ -114,6 +119,44 @@ def tool(*argv: object, timeout: float = 60) -> str:
     return done.stdout
 
 
+class Helper:
+    """A helper that is followed line by line, never under the preload. It is killed at its time limit."""
+
+    def __init__(self, argv: list[str], time_limit: float) -> None:
+        pipe = subprocess.PIPE
+        self.proc = subprocess.Popen(argv, env=BASE_ENV, stdin=pipe, stdout=pipe, text=True, errors="replace")
+        assert self.proc.stdin and self.proc.stdout
+        self.input, self.output, self.said = self.proc.stdin, self.proc.stdout, ""
+        self.watchdog = threading.Timer(time_limit, self.proc.kill)
+
+    def __enter__(self) -> Self:
+        self.watchdog.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.watchdog.cancel()
+        with self.proc:
+            self.proc.kill()
+
+    def wait_for(self, wanted: str) -> None:
+        for line in self.output:
+            self.said += line
+            if line.strip() == wanted:
+                return
+        self.finish()
+        raise Failure(f"the helper ended before it said {wanted!r}")
+
+    def resume(self) -> None:
+        print(file=self.input, flush=True)
+
+    def finish(self) -> str:
+        """Wait for its end, and return all that it said."""
+        self.said += self.output.read()
+        if status := self.proc.wait():
+            raise Failure(f"the helper exited {status}: {self.said[-300:].strip()}")
+        return self.said
+
+
 class Daemon:
     """A foreground server and its children, in a session of their own."""
 
@@ -141,7 +184,7 @@ class Daemon:
         return tree
 
     def cpu_s(self) -> float:
-        return sum(task.cpu_s for task in self.tasks())
+        return sum(task.cpu_s() for task in self.tasks())
 
     def wait_listening(self, port: int) -> None:
         deadline = time.monotonic() + READY_TIMEOUT
@@ -151,25 +194,3 @@ class Daemon:
             if time.monotonic() > deadline:
                 raise Failure(f"not listening after {READY_TIMEOUT:g} s")
             time.sleep(0.05)
-
-
-class Sampler(threading.Thread):
-    """Tracks the peak kernel-thread count and PSS of a process tree."""
-
-    def __init__(self, target: Daemon) -> None:
-        super().__init__(daemon=True)
-        self.target, self.done = target, threading.Event()
-        self.threads = self.pss_kb = 0
-
-    def sample(self) -> None:
-        tasks, pss_kb = self.target.tasks(), 0
-        for task in tasks:
-            with contextlib.suppress(OSError):
-                rollup = Path(f"/proc/{task.pid}/smaps_rollup").read_text()
-                pss_kb += sum(map(int, re.findall(r"^Pss: +(\d+)", rollup, re.M)))
-        self.threads = max(self.threads, sum(task.threads for task in tasks))
-        self.pss_kb = max(self.pss_kb, pss_kb)
-
-    def run(self) -> None:
-        while not self.done.wait(0.25):
-            self.sample()

@@ -7,12 +7,15 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .catalog import Nginx
 from .contract import BACKEND_PORT, PORT, STOP_TIMEOUT, Failure, expect
-from .processes import BASE_ENV, LOAD_CPU, SERVER_CPU, Daemon, Sampler
+from .event_loops import Backend
+from .load import Load, build_replay
+from .meter import Meter
+from .processes import BASE_ENV, LOAD_CPU, SERVER_CPU, Daemon
 from .server import Server
 
 # A supervisor can exit 0 after a worker crashed or had to be killed; only its log tells.
@@ -25,7 +28,7 @@ CRASH_LOG = re.compile(
 def start(server: Server, args: argparse.Namespace) -> Daemon:
     server.write_pages()
     if server.needs_backend:
-        backend = Nginx(server.root, server.conns).prepare(BACKEND_PORT).split()
+        backend = Backend(server.root, server.conns).prepare().split()
         Daemon(backend, BASE_ENV, {LOAD_CPU}, server.root / "backend.log").wait_listening(BACKEND_PORT)
     argv, extra = server.prepare().split(), dict(args.env)
     if args.preload:  # a copy, so that children can still load it after dropping root
@@ -66,53 +69,72 @@ def expect_clean_exit(server: Server, daemon: Daemon, cause: str) -> None:
         raise Failure(f"log lacks {server.farewell!r}")
 
 
+def take_load(server: Server, load: Load, meter: Meter) -> dict[str, Any]:
+    served = server.load(load, meter.interval)
+    if served.errors or not served.requests:
+        raise Failure(f"{served.errors} errors beside {served.requests} right replies")
+    return dict(
+        req_per_s=round(served.requests / served.seconds),
+        p50_ms=served.p50_ms and round(served.p50_ms, 4),
+        p99_ms=round(served.p99_ms, 4),
+        errors=served.errors,
+        cpu_s=round(meter.cpu_s, 3),
+        cpu_us_per_req=round(meter.cpu_s * 1e6 / served.requests, 2),
+        busy_percent=round(meter.cpu_s * 100 / served.seconds, 1),
+        threads=meter.threads,
+    )
+
+
+def plan(server: Server, args: argparse.Namespace, loads: dict[str, Any]) -> Iterator[tuple[str, Load]]:
+    """Each load with its name. `loads` must have the figures of one before the next is asked for."""
+    first, *others = args.conns
+    warm_up_s = server.warm_up_s if args.warm_up is None else args.warm_up
+    yield str(first), Load(first, args.seconds, warm_up_s)
+    warm_up_s = min(warm_up_s, 1)  # now only the connections are new
+    capacity = args.capacity or loads[str(first)]["req_per_s"]
+    for percent in args.open_loop:
+        yield f"{percent}%", Load(first, args.seconds, warm_up_s, rate=max(1, capacity * percent // 100))
+    for conns in others:
+        yield str(conns), Load(conns, args.seconds, warm_up_s)
+
+
 def run(server: Server, args: argparse.Namespace, result: dict[str, Any]) -> None:
     """Fill in `result`; its `reason` names the phase that failed."""
     phase, daemon = "start", None
     try:
+        build_replay()
         daemon = start(server, args)
         daemon.wait_listening(PORT)
         if args.preload and args.preload.name not in Path(f"/proc/{daemon.proc.pid}/maps").read_text():
             raise Failure("the library was not loaded")
         server.populate()
-        sampler = Sampler(daemon)
-        sampler.start()
+        side = "preloaded" if args.preload else "native"
+        meter = Meter(daemon, f"measuring {server.name}, {side}" if args.show_pids else "")
 
         phase = "first check"
-        clients = server.connect()
-        sampler.sample()
+        clients = server.connect(args.conns[0])
+        meter.sample()
         server.check(clients)
-        sampler.sample()
+        meter.sample()
         for client in clients:
             client.close()
 
-        phase, cpu_before = "load", daemon.cpu_s()
-        load = server.load(args.seconds)
-        cpu_s = daemon.cpu_s() - cpu_before
-        result.update(
-            req_per_s=round(load.requests / load.seconds),
-            p99_ms=round(load.p99_ms, 2),
-            errors=load.errors,
-            cpu_s=round(cpu_s, 2),
-            cpu_us_per_req=round(cpu_s * 1e6 / max(load.requests, 1), 1),
-        )
-        sampler.done.set()
-        sampler.join()
-        result.update(peak_threads=sampler.threads, peak_pss_kb=sampler.pss_kb)
+        for name, load in plan(server, args, result["loads"]):
+            phase = f"load {name}"
+            result["loads"][name] = take_load(server, load, meter)
+        meter.stop()
+        result.update(result["loads"][str(args.conns[0])])
+        result.update(peak_threads=meter.peak_threads, peak_pss_kb=meter.peak_pss_kb)
 
         phase = "second check"
         server.audit()
-        clients = server.connect()
+        clients = server.connect(args.conns[0])
         server.check(clients)
         time.sleep(0.3)  # let every thread block; a busy server can miss a SIGTERM even natively
 
         phase, stop_began = "stop", time.monotonic()
         stop(server, daemon)
         result.update(clean_exit=True, stop_s=round(time.monotonic() - stop_began, 2))
-
-        phase = "load"
-        if load.errors or not load.requests:
-            raise Failure(f"{load.errors} errors in {load.requests} requests")
         result["ok"] = True
     except (Failure, OSError, subprocess.TimeoutExpired) as error:
         result["reason"] = f"{phase}: {error}"

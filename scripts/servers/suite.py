@@ -1,6 +1,7 @@
 """Run every server preloaded, and check that it stays on few kernel threads.
 
-Installs the servers' Debian packages. Needs root.
+Installs the servers from Debian and conda-forge (with micromamba). Needs root.
+Exit status: 0 ok, 1 failed, 2 bad usage, 77 none failed but some could not be installed.
 """
 
 import argparse
@@ -39,6 +40,9 @@ def passes(trial: Trial, preload: Path, workers: int, audits: bool) -> bool:
         "scripts.servers",
         trial.server,
         f"--conns={trial.conns}",
+        # Threads are counted throughout the warm-up, but only at the end of the measured load.
+        "--warm-up=2",
+        "--seconds=1",
         f"--preload={preload}",
         f"--env=EASTIO_WORKERS={workers}",
         f"--env=EASTIO_AUDIT={audits}",
@@ -55,6 +59,16 @@ def passes(trial: Trial, preload: Path, workers: int, audits: bool) -> bool:
     return ok
 
 
+def installs_from_conda(name: str) -> bool:
+    try:
+        if conda := SERVERS[name].conda:
+            conda.install()
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"skip {name}: cannot install it: {error}", flush=True)
+        return False
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m scripts.servers.suite", description=__doc__)
     parser.add_argument("servers", nargs="*", metavar="NAME", help="default: all")
@@ -66,15 +80,16 @@ def main() -> int:
     if unknown := [name for name in names if name not in SERVERS]:
         parser.error(f"unknown server {unknown[0]!r}; choose from {', '.join(SERVERS)}")
 
-    debian.install(sorted({package for name in names for package in SERVERS[name].packages.split()}))
+    debian.install(sorted({package for name in names for package in SERVERS[name].debian_packages()}))
+    installed = list(filter(installs_from_conda, names))
     outcomes = [
         passes(trial, args.preload, workers, args.audit)
         for trial in TRIALS
-        if trial.server in names
+        if trial.server in installed
         for workers in args.workers
     ]
     print(f"{outcomes.count(True)} passed, {outcomes.count(False)} failed")
-    return 0 if all(outcomes) else 1
+    return 1 if not all(outcomes) else 77 if installed != names else 0
 
 
 if __name__ == "__main__":
