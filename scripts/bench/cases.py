@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from .network import idle_wakeups, load, real_server
+from .network import idle_wakeups, load
 from .processes import Figures, Program
 from .programs import parked, start_up, timed, xz
+from .servers import LOADS, Loads
 from .sides import SIDES
 
 FIGURE_TITLES = {
@@ -45,9 +46,9 @@ def echo(about: str, measure: Callable[[Program], Figures], style: str = "echo",
     return Case(about, style, measure, f"cpu_us {more}")
 
 
-def real(name: str, connections: int) -> Case:
-    measure = partial(real_server, name=name, connections=connections)
-    return Case(f"{connections:,} connections", "real-server", measure, "cpu_us p99_us kernel_threads")
+def real(name: str, loads: Loads) -> Case:
+    about = ", ".join(map(str, loads.connections)) + " connections" + "; open loop" * bool(loads.open_loop)
+    return Case(about, name, loads, shown="")  # real servers have tables of their own
 
 
 def park(count: int, only: str = " ".join(SIDES)) -> Case:
@@ -70,10 +71,10 @@ def variants(workload: str, about: str) -> dict[str, Case]:
     return {
         **on_one_and_two_cpus(case),
         f"{workload}-main": replace(
-            case, about="from the main thread", measure=with_argument("main"), only="threads eastio"
+            case, about="from the main thread", measure=with_argument("main"), only="threads eastio baseline"
         ),
         f"{workload}-crowded": replace(
-            case, about="beside 50,000 parked threads", measure=with_argument(50_000), only="eastio"
+            case, about="beside 50,000 parked threads", measure=with_argument(50_000), only="eastio baseline"
         ),
     }
 
@@ -156,12 +157,6 @@ GROUPS: dict[str, dict[str, Case]] = {
             once=True,
         ),
     },
-    "Real servers": {
-        **{name: real(name, 2000) for name in ("microsocks", "microhttpd", "mariadb")},
-        **{
-            name: real(name, 200) for name in ("stunnel", "apache-worker", "mariadb-rw", "memcached", "nginx")
-        },
-    },
     "Programs with nothing to gain": {
         "xz": Case("xz -T2 on 7 MB of text", "xz", xz, "ms", cpus=2),
         "openmp": Case("a parallel loop on two CPUs", "openmp", partial(timed, ms=300), "ns", cpus=2),
@@ -172,4 +167,7 @@ GROUPS: dict[str, dict[str, Case]] = {
         "idle": Case("100 silent connections", "echo", idle_wakeups, "wakeups", once=True),
     },
 }
-CASES = {name: case for group in GROUPS.values() for name, case in group.items()}
+CASES = {
+    **{name: real(name, loads) for name, loads in LOADS.items()},
+    **{name: case for group in GROUPS.values() for name, case in group.items()},
+}

@@ -1,24 +1,19 @@
-"""Measurements of servers: the benchmark's own, and real ones."""
+"""Measurements of the benchmark's own servers."""
 
-import json
-import os
 import re
 import resource
 import socket
-import subprocess
-import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from .processes import LOAD_CPUS, TIME_LIMIT_S, Failure, Figures, Program, Skipped
-from .sides import BUILD, ROOT
+from .sides import BUILD
 
 LOAD = Program(BUILD / "tools/load", LOAD_CPUS)
 BACKEND = Program(BUILD / "servers/epoll", LOAD_CPUS, ["echo"])
 SMALL_BUFFER, LARGE_BUFFER = 1024, 65536
 SPARE_DESCRIPTORS = 100
-MISSING_PACKAGES = 77  # an exit status of scripts.servers
 
 
 def need_descriptors(count: int) -> None:
@@ -76,24 +71,3 @@ def idle_wakeups(server: Program, connections: int = 100, settle_s: float = 0.5,
     ended = len(before.keys() - after.keys())  # each woke in order to end
     woken = sum(count - before.get(thread, 0) for thread, count in after.items())
     return {"wakeups": (ended + woken) / watch_s}
-
-
-def real_server(harness: Program, name: str, connections: int) -> Figures:
-    if os.geteuid():
-        raise Skipped("real servers need root")
-    need_descriptors(4 * connections)
-    argv = [sys.executable, "-m", str(harness.path), name, f"--conns={connections}", "--seconds=2"]
-    if library := harness.settings.get("LD_PRELOAD"):
-        argv.append(f"--preload={library}")
-    done = subprocess.run(argv, cwd=ROOT, stdout=subprocess.PIPE, text=True)  # it has its own time limits
-    if not done.stdout:
-        raise Failure(f"{harness.path} ended with status {done.returncode}")
-    result = json.loads(done.stdout)
-    if not result["ok"]:
-        raise (Skipped if done.returncode == MISSING_PACKAGES else Failure)(result["reason"])
-    return {
-        "cpu_us": result["cpu_us_per_req"],
-        "p99_us": result["p99_ms"] * 1000,
-        "per_second": result["req_per_s"],
-        "kernel_threads": result["peak_threads"],
-    }

@@ -79,6 +79,8 @@ class Program:
     cpus: Sequence[int]
     leading: Sequence[str] = ()  # arguments that come before the caller's
     settings: Mapping[str, str] = field(default_factory=dict)
+    is_native: bool = False  # this is the side of kernel threads
+    native: Mapping[str, float] = field(default_factory=dict)  # that side's first figures, once it has run
 
     @property
     def env(self) -> dict[str, str]:

@@ -1,34 +1,13 @@
-"""Results as Markdown, aligned so that it also reads well in a terminal."""
+"""The full report: every figure, the targets, and what was not measured."""
 
 from collections.abc import Iterator, Mapping
 
 from .cases import FIGURE_TITLES, GROUPS, Case
-from .results import Outcome, Results
+from .results import Results
+from .server_tables import server_sections
 from .sides import SIDES
+from .tables import cell, number, table
 from .targets import TARGETS
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def table(rows: list[list[str]], text_columns: int) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rule = ["-" * (width - 1) + ("-" if at < text_columns else ":") for at, width in enumerate(widths)]
-
-    def line(row: list[str]) -> str:
-        cells = (f"{cell:{'<' if at < text_columns else '>'}{widths[at]}}" for at, cell in enumerate(row))
-        return f"| {' | '.join(cells)} |"
-
-    return "\n".join(map(line, [rows[0], rule, *rows[1:]]))
-
-
-def cell(outcome: Outcome, side: str, figure: str) -> str:
-    if side not in outcome.runs:
-        return "FAILED" if side in outcome.failures else ""
-    values, median = outcome.values(side, figure), outcome.median(side, figure)
-    spread = (max(values) - min(values)) / 2 / abs(median or 1)
-    return f"{number(median)} ±{spread:.0%}" if spread else number(median)
 
 
 def group_table(cases: Mapping[str, Case], results: Results, described: bool) -> str:
@@ -46,13 +25,13 @@ def target_rows(results: Results, complete: bool) -> Iterator[list[str]]:
     for target in TARGETS:
         goal = f"{'≤' if target.at_most else '≥'} {target.bound:g}{target.unit}"
         try:
-            value = target.figure(results)
+            value, worst = target.worst(results)
         except KeyError:
             if complete:
                 yield [target.about, goal, "", "not measured"]
         else:
             yield [
-                target.about,
+                target.about + (f" ({worst})" if worst else ""),
                 goal,
                 number(value) + target.unit,
                 "met" if target.met_by(value) else "missed",
@@ -61,6 +40,7 @@ def target_rows(results: Results, complete: bool) -> Iterator[list[str]]:
 
 def sections(results: Results, complete: bool, described: bool = False) -> Iterator[str]:
     """A complete report also lists the targets that were not measured."""
+    yield from server_sections(results)
     for title, group in GROUPS.items():
         if cases := {
             name: case for name, case in group.items() if name in results and not results[name].skipped

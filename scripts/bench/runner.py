@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .cases import Case
@@ -33,15 +33,17 @@ def current_commit() -> str:
     return subprocess.getoutput("git describe --always --dirty 2>/dev/null") or "unknown"
 
 
-def program_for(case: Case, side: str, library: Path) -> Program:
+def program_for(case: Case, side: str, libraries: Mapping[str, Path], so_far: Outcome) -> Program:
     if case.cpus > len(CPUS):
         raise Skipped(f"it needs {case.cpus} CPUs")
-    preload = {"LD_PRELOAD": str(library)} if SIDES[side].preloaded else {}
+    preload = {"LD_PRELOAD": str(libraries[side])} if side in libraries else {}
     path = SIDES[side].programs[case.workload]
-    return Program(path, CPUS[: case.cpus], [case.workload], {**case.settings, **preload})
+    settings, native = {**case.settings, **preload}, so_far.runs.get("threads", [{}])[0]
+    return Program(path, CPUS[: case.cpus], [case.workload], settings, side == "threads", native)
 
 
-def run_case(case: Case, sides: Sequence[str], runs: int, library: Path) -> Outcome:
+def run_case(case: Case, sides: Sequence[str], runs: int, libraries: Mapping[str, Path]) -> Outcome:
+    """`libraries` has what each preloaded side preloads."""
     outcome = Outcome(current_commit())
     for run in range(1 if case.once else runs):
         # Changing the order keeps a drift in the machine's speed from favouring one side.
@@ -49,7 +51,7 @@ def run_case(case: Case, sides: Sequence[str], runs: int, library: Path) -> Outc
             if side in outcome.failures:
                 continue
             try:
-                figures = case.measure(program_for(case, side, library))
+                figures = case.measure(program_for(case, side, libraries, outcome))
             except Skipped as reason:
                 progress(f" skipped: {reason}", end="")
                 return Outcome(outcome.commit, skipped=str(reason))

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..servers.catalog import SERVERS
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "target/c/bench"
 PEER_SOURCES = ROOT / "bench/peers"
@@ -14,7 +16,6 @@ PEER_BUILD = ROOT / "target/peers"
 class Side:
     title: str
     programs: Mapping[str, Path]  # by workload
-    preloaded: bool = False
     build: tuple[str, ...] = ()  # a peer's, run in PEER_SOURCES / its name; make builds the other sides
 
 
@@ -22,12 +23,15 @@ def runs(program: Path, workloads: str) -> dict[str, Path]:
     return dict.fromkeys(workloads.split(), program)
 
 
+OPERATIONS = runs(
+    BUILD / "threads/operations", "create-join spawn handoff handoff-locked yield mutex rwlock queue"
+)
 PTHREADS = {
     **runs(BUILD / "servers/threads", "echo poll stdio timeout proxy udp spinners"),
-    **runs(BUILD / "threads/operations", "create-join spawn handoff handoff-locked yield mutex rwlock queue"),
+    **OPERATIONS,
     **{name: BUILD / "threads" / name for name in ("park", "sleep", "start", "openmp")},
     "xz": Path("xz"),
-    "real-server": Path("scripts.servers"),
+    **{name: Path(name) for name in SERVERS},  # names in scripts.servers
 }
 PEER_WORKLOADS = "echo create-join spawn handoff yield park"
 
@@ -39,7 +43,9 @@ def rust_peer(name: str) -> Side:
 
 SIDES = {
     "threads": Side("kernel threads", PTHREADS),
-    "eastio": Side("eastio", PTHREADS, preloaded=True),
+    "eastio": Side("eastio", PTHREADS),
+    "baseline": Side("earlier eastio", OPERATIONS),
+    "pool": Side("own thread pool", {"mariadb": Path("mariadb-pool")}),
     # Each bench/api/NAME.c is linked with -leastio and runs the workload NAME.
     "api": Side("C API", {c.stem: BUILD / "api" / c.stem for c in ROOT.glob("bench/api/*.c")}),
     "epoll": Side("epoll loop", runs(BUILD / "servers/epoll", "echo proxy udp")),
