@@ -59,6 +59,14 @@ def passes(trial: Trial, preload: Path, workers: int, audits: bool) -> bool:
     return ok
 
 
+def load_passes() -> bool:
+    command = [sys.executable, "-m", "unittest", "scripts.servers.test_load"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    verdict = f"FAIL {done.stderr}" if done.returncode else "ok   the load notices a faulty server"
+    print(verdict, flush=True)
+    return not done.returncode
+
+
 def installs_from_conda(name: str) -> bool:
     try:
         if conda := SERVERS[name].conda:
@@ -82,7 +90,7 @@ def main() -> int:
 
     debian.install(sorted({package for name in names for package in SERVERS[name].debian_packages()}))
     installed = list(filter(installs_from_conda, names))
-    outcomes = [
+    outcomes = [load_passes()] + [
         passes(trial, args.preload, workers, args.audit)
         for trial in TRIALS
         if trial.server in installed
