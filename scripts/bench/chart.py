@@ -18,6 +18,7 @@ PEER_PANELS = {  # case and figure
     "Create and join a thread (ns)": ("create-join", "ns"),
     "Memory per parked thread (KB)": ("park-10000", "kb_each"),
 }
+DRAWN = [side for side in SIDES if side != "baseline"]
 GAIN_CAPTION = "Unmodified servers on one core. The line is kernel threads, and longer is better."
 PEER_CAPTION = "Shorter is better. Kernel threads and eastio run the same binary; the others have their own."
 COLOURS = {"threads": "#c2571a", "eastio": "#1769c4", "api": "#74a9e6"}
@@ -53,7 +54,7 @@ def chart(results: Results) -> str:
     """Raises KeyError if a figure was not measured."""
     gains = {title: server_gains(results, figure) for title, figure in GAIN_PANELS.items()}
     peers = {
-        title: {side: results[case].median(side, figure) for side in SIDES if side in results[case].runs}
+        title: {side: results[case].median(side, figure) for side in DRAWN if side in results[case].runs}
         for title, (case, figure) in PEER_PANELS.items()
     }
     parts, top = [], MARGIN
