@@ -23,9 +23,9 @@ while read -r model _ file _ edit; do
     sed -e "$edit" "src/$file" >"$COPY/src/$file"
     cmp --silent "src/$file" "$COPY/src/$file" && die "'$edit' changes nothing in src/$file"
     "${CARGO[@]}" --no-run 2>"$COPY/log" || die "'$edit' does not compile: see $COPY/log"
-    # A model that no longer reaches its race has not seen anything go wrong.
-    if RUST_BACKTRACE=0 "${CARGO[@]}" "$model" -- --nocapture &>"$COPY/log" ||
-        grep --quiet 'the race went only one way' "$COPY/log"; then
+    # Only a model's panic counts. One that no longer reaches its race has not seen anything go wrong.
+    if RUST_BACKTRACE=0 "${CARGO[@]}" -- "$model" --nocapture &>"$COPY/log" ||
+        ! grep --quiet 'panicked at' "$COPY/log" || grep --quiet 'the race went only one way' "$COPY/log"; then
         echo "MISSED $model: $edit"
         missed=$((missed + 1))
     else
