@@ -19,7 +19,8 @@ def native_failure(native: Trial) -> str:
 def preloaded_failure(kind: type[Runtime], native: Trial, preloaded: Trial) -> str:
     if preloaded.failure:
         return preloaded.failure
-    if refusal := re.search(r"eastio: ((.*running on kernel threads|giving every thread|audit: ).*)", preloaded.log):
+    refusals = r"eastio: ((.*running on kernel threads|giving every thread|audit: ).*)"
+    if refusal := re.search(refusals, preloaded.log):
         return refusal[1]
     if not (workers := re.search(r"running threads as fibers on (\d+) worker", preloaded.log)):
         return "it never ran threads as fibers"

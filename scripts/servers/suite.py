@@ -97,7 +97,8 @@ def main() -> int:
         for workers in args.workers
     ]
     print(f"{outcomes.count(True)} passed, {outcomes.count(False)} failed")
-    return 1 if not all(outcomes) else 77 if installed != names else 0
+    lacks_a_named_server = bool(args.servers) and installed != names
+    return 1 if not all(outcomes) else 77 if lacks_a_named_server else 0
 
 
 if __name__ == "__main__":
