@@ -18,7 +18,7 @@ const SAVED_STACK_POINTER: usize = 24;
 
 const PLACEMENT: usize = offset_of!(Fiber, scheduling) + Scheduling::PLACEMENT;
 
-const COUNT: usize = 37;
+const COUNT: usize = 41;
 
 type Text = [u8; 24];
 
@@ -96,6 +96,10 @@ static DESCRIPTOR: Descriptor = Descriptor {
         number("worker_parks", offset_of!(Worker, counters.parks)),
         number("worker_steals", offset_of!(Worker, counters.steals)),
         number("worker_hand_offs", offset_of!(Worker, counters.hand_offs)),
+        number("worker_batches", offset_of!(Worker, counters.batches)),
+        number("worker_batched_calls", offset_of!(Worker, counters.batched_calls)),
+        number("worker_corks_right", offset_of!(Worker, counters.corks_right)),
+        number("worker_corks_wrong", offset_of!(Worker, counters.corks_wrong)),
     ],
 };
 

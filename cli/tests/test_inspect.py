@@ -133,6 +133,8 @@ class Stats(Case):
         self.assertIn(f'\neastio_fibers{{state="parked"}} {now["parked"]}\n', metrics)
         self.assertIn(f'\neastio_parks_total{{worker="1"}} {now["by_worker"][1]["parks"]}\n', metrics)
         self.assertIn("# TYPE eastio_parks_total counter\n", metrics)
+        self.assertEqual(now["mean_batch"], now["batched_calls"] / max(now["batches"], 1))
+        self.assertIn('\neastio_corks_wrong_total{worker="0"} 0\n', metrics)
 
 
 class Top(Case):

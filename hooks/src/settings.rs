@@ -17,6 +17,7 @@ pub struct Settings {
     pub stack_size: Option<usize>,
     pub log: Level,
     pub audits: bool,
+    pub batches: bool,
 }
 
 #[derive(Debug)]
@@ -62,8 +63,8 @@ impl Settings {
                 backend: get(&variable, c"EASTIO_POLLER", backend)?.unwrap_or_default(),
             },
             stack_size: get(&variable, c"EASTIO_STACK_SIZE", stack_size)?,
-            audits: get(&variable, c"EASTIO_AUDIT", |text| switch(text).ok_or_else(|| "on or off".into()))?
-                .unwrap_or_default(),
+            audits: get(&variable, c"EASTIO_AUDIT", on_or_off)?.unwrap_or(false),
+            batches: get(&variable, c"EASTIO_BATCH", on_or_off)?.unwrap_or(true),
         })
     }
 }
@@ -86,6 +87,10 @@ pub fn switch(text: &str) -> Option<bool> {
             ("no", false),
         ],
     )
+}
+
+fn on_or_off(text: &str) -> Result<bool, String> {
+    switch(text).ok_or_else(|| "on or off".into())
 }
 
 fn level(text: &str) -> Result<Level, String> {

@@ -55,6 +55,7 @@ fn read_settings() -> Option<Settings> {
         .ok()?;
     log::set_level(settings.log);
     runtime::io::workers::configure(settings.io);
+    runtime::scheduler::batching::set_enabled(settings.batches);
     Some(settings)
 }
 

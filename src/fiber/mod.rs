@@ -27,7 +27,7 @@ pub use identity::Borrowers;
 pub use ledger::Counter;
 pub use name::{NAME_SIZE, Name, Printable};
 pub use pending::PendingSignals;
-pub use switch::Suspend;
+pub use switch::{Stage, Suspend};
 pub use tick_samples::TickSamples;
 
 use crate::arch::gate::{Frame, Header};

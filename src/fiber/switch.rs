@@ -16,11 +16,21 @@ use crate::sync::{AtomicPtr, AtomicUsize, Relaxed};
 pub enum Suspend {
     Park,
     Yield,
+    /// It lets the rest of its cohort catch up.
+    GiveWay(Stage),
     Exit,
     /// The main thread leaves its kernel thread for the workers.
     Roam,
     /// The main thread goes back to its own kernel thread.
     GoHome,
+}
+
+/// What a member of a cohort runs next.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Stage {
+    #[default]
+    Program,
+    Call,
 }
 
 /// The top of a stack. The coroutine keeps two words there, and needs the rest only to start.

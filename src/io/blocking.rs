@@ -9,6 +9,7 @@ use super::kind::{Kind, socket_option};
 use super::manager::{IoManager, Wait};
 use super::waiter::{RECHECK, Waiter};
 use crate::outcome::{CannotPark, Errno, Error, Failure, Interrupted, Outcome, Restart};
+use crate::scheduler::batching;
 use crate::signal;
 use crate::sys;
 use crate::sys::clock::{self, Deadline};
@@ -29,12 +30,14 @@ pub struct Transfer {
     pub capacity: Option<usize>,
     /// Whether the descriptor's readiness says when the call can go on.
     pub can_park: bool,
+    /// False if the call itself asks not to block.
+    pub may_wait: bool,
 }
 
 impl Transfer {
     /// A call that is over at its first success.
     pub fn once(event: Event) -> Self {
-        Self { event, wanted: 0, is_exclusive: true, capacity: None, can_park: true }
+        Self { event, wanted: 0, is_exclusive: true, capacity: None, can_park: true, may_wait: true }
     }
 
     pub fn whole(event: Event, wanted: usize) -> Self {
@@ -67,6 +70,9 @@ impl Descriptor {
                 // It came between the look and the try.
                 context.state.lock().facts.owes_reset = true;
             }
+            if result.is_ok() && self.kind().is_socket() {
+                batching::note_transfer(self.fiber, event == Event::Write);
+            }
             match (result, capacity) {
                 (Ok(count @ 1..), Some(capacity)) if is_tcp_read && count < capacity => {
                     waiter.note_drained(context)
@@ -79,6 +85,7 @@ impl Descriptor {
 
         let mut done = 0;
         let would_block = is_tcp_read
+            && transfer.may_wait
             && self.context.is_drained()
             && !self.facts.had_lasting_event
             && !self.is_nonblocking()?;
@@ -88,7 +95,7 @@ impl Descriptor {
                 Err(Error(Errno::AGAIN)) => {}
                 result => return result,
             }
-            if self.is_nonblocking() != Ok(false) {
+            if !transfer.may_wait || self.is_nonblocking() != Ok(false) {
                 return so_far(done, Error(Errno::AGAIN));
             }
         }

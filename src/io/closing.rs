@@ -1,6 +1,7 @@
 //! Closing descriptors that others may be waiting for.
 
 use super::context::{CONTEXTS, FdContext, State};
+use super::cork;
 use super::event_loop::deregister;
 use super::facts::{self, Facts};
 use super::kind::Kind;
@@ -76,6 +77,8 @@ pub fn distrust_all() {
 /// Parts a descriptor from its file before a `close`, and returns its new generation. A call that is
 /// blocked on it outlives the `close`, so its waiters move to a duplicate.
 fn detach(fd: i32, context: &'static FdContext) -> u32 {
+    // Closing a socket with unread input discards what it has not sent.
+    cork::push_socket(fd);
     let mut state = context.state.lock();
     let (poller, registered) = (state.poller, state.registered);
     let may_block = state.facts.is_listener || state.facts.refuses_nowait;

@@ -8,7 +8,7 @@ use super::facts::Facts;
 use super::waiter::{ByLink, NOWHERE, Waiter};
 use crate::arch;
 use crate::scheduler::Worker;
-use crate::sync::{AtomicBool, AtomicU32, Mutex, Relaxed, Release, SeqCst};
+use crate::sync::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, Mutex, Relaxed, Release, SeqCst};
 use crate::sys::table::{Table, Zeroable};
 
 const DRAINED: u32 = 1;
@@ -31,6 +31,17 @@ pub(super) struct State {
     pub exclusive: [LinkedList<ByLink>; 2],
 }
 
+/// Only a hint for corking, which two senders may mix up.
+#[derive(Default)]
+pub(super) struct LastSend {
+    /// Its `CallSite`, or 0.
+    pub site: AtomicU16,
+    /// How many sends of its burst came before it.
+    pub place: AtomicU8,
+    /// What its fiber had used by then.
+    pub cpu_time: AtomicU64,
+}
+
 #[derive(Default)]
 #[repr(align(64))]
 pub(super) struct FdContext {
@@ -41,7 +52,10 @@ pub(super) struct FdContext {
     pub attempts: Attempts,
     /// Held from the poll that finds a connection to the `accept` that takes it.
     pub is_accepting: AtomicBool,
-    /// Held while `O_NONBLOCK` is set behind the program's back.
+    pub last_send: LastSend,
+    /// How many fibers have corked data on this number. It outlasts the file.
+    pub corks: AtomicU32,
+    /// Held while `O_NONBLOCK` or `TCP_CORK` is set behind the program's back.
     pub flags: Mutex<()>,
     pub state: Mutex<State>,
 }

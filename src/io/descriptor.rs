@@ -3,11 +3,13 @@
 use rustix::fs::OFlags;
 
 use super::context::FdContext;
+use super::cork;
 use super::event::Event;
 use super::facts::{self, Facts};
 use super::kind::{Kind, socket_option};
 use crate::fiber::Current;
 use crate::outcome::{CannotPark, Outcome};
+use crate::scheduler::batching::{self, CallSite};
 use crate::sync::{Acquire, Release};
 use crate::sys::clock::{self, MICROSECOND};
 use crate::sys::{self, Result};
@@ -33,13 +35,14 @@ impl Descriptor {
                 return Some(Self { fiber, fd, context, facts: state.facts, generation: state.generation });
             }
         }
-        Self::classify(fiber, fd)
+        Self::classify(fiber, fd, || Kind::of(fd).ok())
     }
 
-    #[cold]
-    fn classify(fiber: Current, fd: i32) -> Option<Self> {
+    /// Keeps what `ask` learns from the kernel, unless the number names another file by then.
+    #[inline(never)]
+    pub fn classify(fiber: Current, fd: i32, ask: impl FnOnce() -> Option<Kind>) -> Option<Self> {
         let generation = FdContext::of(fd).map_or(0, |context| context.state.lock().generation);
-        let kind = Kind::of(fd).ok()?;
+        let kind = ask()?;
         let context = FdContext::of_open(fd)?;
         let mut state = context.state.lock();
         state.facts.is_unwatchable |= facts::are_distrusted();
@@ -135,6 +138,31 @@ impl Descriptor {
         rustix::io::ioctl_fionbio(socket, true).map_err(|_| CannotPark)?;
         let result = call();
         rustix::io::ioctl_fionbio(socket, false)?;
+        result
+    }
+
+    /// Runs a call that sends, as part of a burst if it can be. It is corked only if it has a `site`, and
+    /// takes `cork::flags`. `has_pushed` says whether its result shows that it has sent all that was held.
+    #[inline(always)]
+    pub fn sending(
+        &self,
+        site: Option<CallSite>,
+        send: impl FnOnce() -> Outcome,
+        has_pushed: impl FnOnce(usize) -> bool,
+    ) -> Outcome {
+        let fiber = self.fiber;
+        if self.kind() != Kind::Tcp
+            || !self.facts.is_private()
+            || !batching::is_enabled()
+            || fiber.held_worker().is_none()
+        {
+            cork::end_burst(fiber);
+            return send();
+        }
+        // A peer that has closed answers the first piece with a reset, which the second should meet.
+        cork::before_send(fiber, self.fd, self.context, site.filter(|_| !self.facts.had_lasting_event));
+        let result = send();
+        cork::after_send(fiber, self.context, result.is_ok_and(has_pushed));
         result
     }
 

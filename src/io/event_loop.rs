@@ -9,9 +9,11 @@ use rustix::time::{
 };
 
 use super::context::{CONTEXTS, FdContext, State};
+use super::cork;
 use super::event::{Event, FAILURE, INPUT, LASTING, OUTPUT};
 use super::poller::{Backend, Poller, Ready, Source};
 use super::waiter::{RECHECK, Waiter};
+use crate::fiber::{Current, Fiber};
 use crate::scheduler::{HasReactor, Reactor, Worker};
 use crate::signal;
 use crate::sync::{AtomicU64, Relaxed};
@@ -191,6 +193,15 @@ pub(super) fn deregister(fd: i32, state: &mut State) {
 }
 
 impl Reactor for EventLoop {
+    #[inline(always)]
+    fn end_burst(fiber: Current) {
+        cork::end_burst(fiber);
+    }
+
+    fn push_for(fiber: &Fiber) {
+        cork::push_for(fiber);
+    }
+
     fn open(&'static self) -> Result<()> {
         let timer = |clock| timerfd_create(clock, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK);
         self.tickle.open(|| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK))?;

@@ -18,6 +18,8 @@ mod waiter;
 
 mod context;
 
+pub mod cork;
+
 mod poller;
 
 mod event_loop;
@@ -53,4 +55,5 @@ use crate::sync::ForkChild;
 
 pub fn after_fork(child: &ForkChild) {
     context::CONTEXTS.clear(child);
+    cork::forget_scores();
 }

@@ -11,6 +11,7 @@
 //!   Stealing only spreads the load: a fiber that is not stolen is run by its own worker.
 //! - A worker that is awake has an awake monitor, so no fiber can hold up a queue for long (see `Wakeup`).
 
+pub mod batching;
 pub mod carrier;
 pub mod credentials;
 mod inbox;
@@ -44,7 +45,7 @@ pub use scheduling::{Lifecycle, Scheduling};
 pub use target::{Notify, Target};
 pub use worker::{Counters, Worker};
 
-use crate::fiber::Current;
+use crate::fiber::{Current, Fiber};
 use crate::sync::{AtomicBool, AtomicRef, AtomicU32, AtomicU64, AtomicUsize, ForkChild, Relaxed, SeqCst};
 use crate::sys::Result;
 
@@ -69,6 +70,18 @@ pub trait Reactor: Sync {
     fn tickle(&self);
 
     fn close(&'static self, worker: &'static Worker);
+
+    /// Sends what the fiber's burst holds back, and ends the burst.
+    fn end_burst(fiber: Current);
+
+    /// Only sends it, for a fiber that is holding up its worker.
+    fn push_for(fiber: &Fiber);
+}
+
+/// Comes before anything that may keep the fiber from its next send.
+#[inline(always)]
+fn end_burst(fiber: Current) {
+    WorkerReactor::end_burst(fiber);
 }
 
 /// Never freed, since a waker may still hold a worker after its last fiber has gone. A stopped

@@ -3,24 +3,27 @@
 //! spare carriers, and sleeps for as long as every worker does.
 
 use alloc::vec::Vec;
+use core::mem::replace;
 
 use super::carrier::{Carrier, Role};
 use super::pool::Job;
 use super::wakeup::Wakeup;
-use super::{Scheduler, Worker, killed, park, placement};
+use super::{Reactor, Scheduler, Worker, WorkerReactor, killed, park, placement};
 use crate::fiber::{Attention, Fiber, registry, stacks};
 use crate::log;
-use crate::sync::{AtomicBool, AtomicI32, AtomicU32, Relaxed, SeqCst};
+use crate::sync::{AtomicBool, AtomicI32, AtomicU32, Relaxed, SeqCst, fence};
 use crate::sys::clock::{self, Clock, MICROSECOND, MILLISECOND, SECOND};
 use crate::sys::{self, Result, heap};
 
 /// How long a fiber may hold up its worker.
 pub const SLICE: u64 = 500 * MICROSECOND;
-/// The time between looks: while a worker is under suspicion, soon after a hand-off, and otherwise.
+/// The time between looks: while a worker is under suspicion, soon after a hand-off, a batch or a cork, and otherwise.
 const SUSPECT_INTERVAL: u64 = 150 * MICROSECOND;
 const ALERT_INTERVAL: u64 = MILLISECOND;
 const CALM_INTERVAL: u64 = 4 * MILLISECOND;
 const CALM_AFTER: u64 = SECOND;
+/// Shorter, since a worker that does without cohorts still tries them twice a second.
+const CALM_AFTER_BATCH: u64 = 50 * MILLISECOND;
 /// How long a carrier that is not running may be thought to be only waiting for a CPU.
 const PATIENCE: u64 = 10 * MILLISECOND;
 const IDLE_AFTER: u64 = 10 * MILLISECOND;
@@ -136,6 +139,9 @@ struct Record {
     last_taken: Option<u64>,
     /// How many queued fibers got a carrier each at the last hand-off.
     run_apart: usize,
+    /// The worker's batches and corks so far.
+    batches: u64,
+    corks: u64,
 }
 
 fn running(worker: &Worker, turn: u64) -> Option<&'static Fiber> {
@@ -150,14 +156,32 @@ fn sample_system_time(worker: &Worker, turn: u64, since_last_look: u64) {
 }
 
 impl Record {
+    /// For how long the monitor should now look often. What a worker has put off must not wait behind a stall.
+    fn alert_time(&mut self, Worker { counters, .. }: &Worker, turn: u64) -> u64 {
+        let corks = counters.corks_right.load(Relaxed) + counters.corks_wrong.load(Relaxed);
+        let batches = counters.batches.load(Relaxed);
+        let (has_corked, has_batched) =
+            (replace(&mut self.corks, corks) != corks, replace(&mut self.batches, batches) != batches);
+        if has_corked || self.last_taken == Some(turn) {
+            CALM_AFTER
+        } else if has_batched {
+            CALM_AFTER_BATCH
+        } else {
+            0
+        }
+    }
+
     /// Returns whether the worker may be stuck, and so needs another look soon.
     fn inspect(&mut self, worker: &'static Worker, turn: u64, retaken: &mut Retaken) -> bool {
-        if core::mem::replace(&mut self.turn, turn) != turn {
+        if replace(&mut self.turn, turn) != turn {
             self.suspected = None;
         }
         let Some(fiber) = running(worker, turn) else { return false };
         let held_for = clock::since(fiber.cpu.switched_at());
         let was_just_stuck = self.last_taken.is_some_and(|taken| turn == taken + 2);
+        if held_for > SUSPECT_INTERVAL {
+            WorkerReactor::push_for(fiber);
+        }
         if held_for < SLICE {
             return was_just_stuck;
         }
@@ -179,6 +203,9 @@ impl Record {
             fiber.scheduling.is_cpu_bound.store(true, Relaxed);
         }
         if worker.retake(turn) {
+            // Either this sees a send that is being corked, or its fiber sees that it has no worker.
+            fence(SeqCst);
+            WorkerReactor::push_for(fiber);
             log!(Debug, "thread {} held up worker {}: {verdict:?}", fiber.id(), worker.index);
             // Several stuck in a row, with none coming back, suggest a queue too full of them to find one by one.
             let are_stalls_piling_up = was_just_stuck
@@ -210,7 +237,7 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
     monitor.tid.store(carrier.tid(), Relaxed);
     let mut records: Vec<Record> = alloc::vec![Record::default(); scheduler.workers.len()];
     let mut retaken = Retaken::default();
-    let (mut busy_at, mut stuck_at) = (Clock::Monotonic.now(), 0);
+    let (mut busy_at, mut alert_until) = (Clock::Monotonic.now(), 0);
     let (mut trimmed_at, mut looked_at, mut reap_until) = (busy_at, busy_at, 0);
     loop {
         let (wakeups, has_carrier_died) = monitor.wakeup.count();
@@ -239,9 +266,7 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
             }
             sample_system_time(worker, turn, now - looked_at);
             has_suspect |= record.inspect(worker, turn, &mut retaken);
-            if record.last_taken == Some(turn) {
-                stuck_at = now;
-            }
+            alert_until = alert_until.max(now + record.alert_time(worker, turn));
         }
         looked_at = now;
         if !find_carriers(scheduler, carrier) {
@@ -253,7 +278,7 @@ pub(super) fn watch(scheduler: &'static Scheduler, carrier: &'static Carrier) {
         } else if has_suspect {
             monitor.wakeup.sleep_for(wakeups, SUSPECT_INTERVAL);
         } else if now - busy_at < IDLE_AFTER {
-            let interval = if now - stuck_at < CALM_AFTER { ALERT_INTERVAL } else { CALM_INTERVAL };
+            let interval = if now < alert_until { ALERT_INTERVAL } else { CALM_INTERVAL };
             monitor.wakeup.sleep_for(wakeups, interval);
         } else {
             sleep_while_idle(scheduler, wakeups);

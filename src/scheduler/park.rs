@@ -15,6 +15,8 @@ use crate::sys::clock::{self, Deadline};
 #[inline(always)]
 fn suspend(fiber: Current, why: Suspend) {
     if !fiber.is_bound() {
+        super::end_burst(fiber);
+        fiber.scheduling.member.reset();
         // SAFETY: it is not bound, and the trampoline calls nothing that suspends.
         unsafe { fiber.suspend(why) }
     }
@@ -105,6 +107,7 @@ pub(super) fn requeue(fiber: Current) {
 
 /// Frees the fiber's worker, so that the fiber may block its kernel thread.
 pub fn give_worker_away(fiber: Current) {
+    super::end_burst(fiber);
     let carrier = fiber.carrier();
     if let Some((worker, turn)) = carrier.turn() {
         let so_far = fiber.cpu.current_run(clock::ticks(), None);
@@ -126,7 +129,7 @@ pub fn exit(fiber: Current) -> ! {
 pub(super) fn commit(fiber: &'static Fiber, why: Suspend, here: Option<&'static Worker>) {
     match why {
         Suspend::Park if fiber.scheduling.park.try_park() => {}
-        Suspend::Park | Suspend::Yield | Suspend::Roam => match here {
+        Suspend::Park | Suspend::Yield | Suspend::GiveWay(_) | Suspend::Roam => match here {
             Some(worker) => schedule_from_worker(fiber, worker),
             None => schedule_remotely(fiber),
         },

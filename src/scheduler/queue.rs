@@ -3,6 +3,7 @@
 use alloc::collections::VecDeque;
 
 use crate::fiber::Fiber;
+use crate::scheduler::batching::Cohort;
 
 /// How many fibers in a row may jump the queue.
 pub(super) const MOST_JUMPS: u32 = 32;
@@ -20,6 +21,7 @@ pub struct RunQueue {
     next: Option<&'static Fiber>,
     jumps: u32,
     ready: VecDeque<&'static Fiber>,
+    pub cohort: Cohort,
     tied: VecDeque<&'static Fiber>,
     /// Stays set while a tied fiber runs on without the worker, so that the other tied ones wait for it.
     tied_is_running: bool,
@@ -47,13 +49,22 @@ impl RunQueue {
         }
         self.tied_went_last = false;
         if let Some(next) = self.next.take() {
-            if self.jumps < MOST_JUMPS {
+            if self.jumps < MOST_JUMPS && !self.cohort.is_overdue {
                 self.jumps += 1;
                 return Some(next);
             }
             self.ready.push_back(next);
         }
         self.jumps = 0;
+        if self.cohort.is_empty() { self.ready.pop_front() } else { self.pop_for_cohort() }
+    }
+
+    fn pop_for_cohort(&mut self) -> Option<&'static Fiber> {
+        self.cohort.vacancies = self.cohort.vacancies.min(self.ready.len());
+        if self.cohort.vacancies == 0 {
+            return self.cohort.pop();
+        }
+        self.cohort.vacancies -= 1;
         self.ready.pop_front()
     }
 
@@ -79,7 +90,7 @@ impl RunQueue {
 
     #[inline]
     pub fn stealable(&self) -> usize {
-        self.ready.len() + usize::from(self.next.is_some())
+        self.ready.len() + self.cohort.len() + usize::from(self.next.is_some())
     }
 
     #[inline]
@@ -90,13 +101,19 @@ impl RunQueue {
     /// The fiber `ahead` places from the front.
     #[inline]
     pub fn peek(&self, ahead: usize) -> Option<&'static Fiber> {
-        self.ready.get(ahead).copied()
+        if self.cohort.is_empty() || self.cohort.vacancies != 0 {
+            self.ready.get(ahead).copied()
+        } else {
+            self.cohort.peek(ahead)
+        }
     }
 
     /// Removes half of the fibers that may run anywhere, but no more than `most`, oldest first.
     pub fn steal(&mut self, most: usize) -> impl Iterator<Item = &'static Fiber> {
         let count = self.stealable().div_ceil(2).min(most).min(MOST_STOLEN);
-        (0..count).filter_map(|_| self.ready.pop_front().or_else(|| self.next.take()))
+        (0..count).filter_map(|_| {
+            self.ready.pop_front().or_else(|| self.cohort.release()).or_else(|| self.next.take())
+        })
     }
 
     /// False if it is not here.
@@ -105,7 +122,10 @@ impl RunQueue {
         let from = |list: &mut VecDeque<&Fiber>| {
             list.iter().position(is_it).and_then(|index| list.remove(index)).is_some()
         };
-        self.next.take_if(|next| is_it(next)).is_some() || from(&mut self.ready) || from(&mut self.tied)
+        self.next.take_if(|next| is_it(next)).is_some()
+            || from(&mut self.ready)
+            || from(&mut self.tied)
+            || self.cohort.lists().any(from)
     }
 
     /// Gives back the memory of a burst.

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 
 use super::queue::Position::{Last, Next};
 use super::queue::{MOST_JUMPS, MOST_STOLEN, Position, RunQueue};
-use crate::fiber::Fiber;
+use crate::fiber::{Fiber, Stage};
 use crate::testing::seeded;
 
 /// Fibers are known by their index. Those from this one on are tied.
@@ -83,6 +83,39 @@ fn one_theft_from_a_long_queue_is_bounded() {
     assert!(queue.steal(usize::MAX).map(index).eq(0..MOST_STOLEN));
     queue.shrink();
     assert!(drain(&mut queue).into_iter().eq(MOST_STOLEN..TIED));
+}
+
+/// Fibers 0 and 2 are about to call, and 1 and 3 have returned. Fibers 4 to 6 are ready.
+fn queue_with_cohort() -> RunQueue {
+    let mut queue = queue_of((4..7).map(|fiber| (fiber, Last)));
+    for (fiber, stage) in [Stage::Call, Stage::Program].into_iter().cycle().take(4).enumerate() {
+        queue.cohort.push(&FIBERS[fiber], stage);
+    }
+    queue
+}
+
+#[test]
+fn a_cohort_fills_its_vacancies_and_then_runs_like_work_together() {
+    let mut queue = queue_with_cohort();
+    queue.cohort.vacancies = 1;
+    assert_eq!(drain(&mut queue), [4, 1, 3, 0, 2, 5, 6]);
+    assert_eq!((queue.cohort.batches, queue.cohort.calls), (1, 2));
+}
+
+#[test]
+fn an_overdue_cohort_makes_its_calls_first() {
+    let mut queue = queue_with_cohort();
+    queue.cohort.is_overdue = true;
+    queue.push(&FIBERS[7], Next);
+    assert_eq!(drain(&mut queue), [0, 2, 1, 3, 4, 5, 6, 7]);
+}
+
+#[test]
+fn members_can_be_stolen_or_removed() {
+    let mut queue = queue_with_cohort();
+    assert!(queue.steal(usize::MAX).map(index).eq([4, 5, 6, 0]));
+    assert!(queue.remove(&FIBERS[3]));
+    assert_eq!((queue.runnable(), drain(&mut queue)), (2, vec![1, 2]));
 }
 
 #[derive(Clone, Debug)]

@@ -2,6 +2,7 @@
 
 use core::mem::offset_of;
 
+use super::batching::Member;
 use super::park_state::ParkState;
 use super::{Carrier, Scheduler, Worker, placement};
 use crate::fiber::{Current, Fiber, Part, part};
@@ -19,6 +20,8 @@ pub struct Scheduling {
     pub(super) placement: placement::State,
     /// It computed for too long in its last run, so the next one starts without a worker.
     pub(super) is_cpu_bound: AtomicBool,
+    pub(super) member: Member,
+    burst: AtomicU32,
 }
 
 // SAFETY: atomics, for which zeros are a shared fiber that is running and has no worker.
@@ -29,12 +32,14 @@ impl Part for part::Scheduling {
 
     /// The park word stays: all that a late wake can cause is a spurious return from `park`.
     #[inline]
-    fn reset(Scheduling { park: _, last_run, carrier, placement, is_cpu_bound }: &Scheduling) {
+    fn reset(Scheduling { park: _, last_run, carrier, placement, is_cpu_bound, member, burst }: &Scheduling) {
         // Until it has run, it is taken to run long, so that what it wakes is not kept waiting.
         last_run.store(u32::MAX, Relaxed);
         carrier.set(None);
         placement.reset();
         is_cpu_bound.store(false, Relaxed);
+        member.reset();
+        burst.store(0, Relaxed);
     }
 }
 
@@ -57,6 +62,12 @@ impl Fiber {
 
     pub fn is_member_of(&self, scheduler: &Scheduler) -> bool {
         self.worker().is_some_and(|worker| core::ptr::eq(worker.scheduler(), scheduler))
+    }
+
+    /// Belongs to the reactor. It is not 0 while the fiber is in a burst of sends, which must end before any wait.
+    #[inline]
+    pub fn burst(&self) -> &AtomicU32 {
+        &self.scheduling.burst
     }
 
     pub fn is_parked(&self) -> bool {

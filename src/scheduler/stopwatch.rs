@@ -24,6 +24,12 @@ impl Stopwatch {
         Self { now: clock::ticks(), untimed: 0, may_skip: 0, typical: 0 }
     }
 
+    /// Has the next run timed. A cohort's runs differ too much for one to stand for the next.
+    #[inline]
+    pub fn time_next(&mut self) {
+        self.may_skip = 0;
+    }
+
     /// Charges the fiber for the run that has just ended, and returns its nanoseconds.
     /// `off_worker` is the carrier's kernel thread, if the fiber had lost its worker.
     #[inline]

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::batching::Batching;
 use super::carrier::Carrier;
 use super::inbox::{ASLEEP, AWAKE, Inbox};
 use super::pool::Job;
@@ -21,7 +22,7 @@ const POLL_INTERVAL: u64 = 200 * MICROSECOND;
 /// A fiber that would wait longer than this is worth waking another worker for.
 pub(super) const WORTH_HELP: u64 = 25 * MICROSECOND;
 
-/// Totals since the start. Only the worker's carrier writes them, except `hand_offs`.
+/// Totals since the start. Only the worker's carrier writes them, except `hand_offs` and now and then a cork's.
 #[derive(Default)]
 #[repr(C)]
 pub struct Counters {
@@ -29,6 +30,10 @@ pub struct Counters {
     pub parks: AtomicU64,
     pub steals: AtomicU64,
     pub hand_offs: AtomicU64,
+    pub batches: AtomicU64,
+    pub batched_calls: AtomicU64,
+    pub corks_right: AtomicU64,
+    pub corks_wrong: AtomicU64,
 }
 
 #[repr(align(128))]
@@ -41,6 +46,7 @@ pub struct Worker {
     polled_at: AtomicU64,
     timers: Mutex<TimerManager<Target>>,
     pub counters: Counters,
+    pub(super) batching: Batching,
     pub(super) scheduler: AtomicRef<Scheduler>,
     pub reactor: WorkerReactor,
     pub index: usize,
@@ -56,6 +62,7 @@ impl Worker {
             polled_at: AtomicU64::new(0),
             timers: Mutex::default(),
             counters: Counters::default(),
+            batching: Batching::default(),
             scheduler: AtomicRef::none(),
             reactor,
             index,
@@ -190,15 +197,18 @@ impl Worker {
         let first_turn = self.turn.current();
         // The fiber that was taken from the queue as the last turn ended. There is none if a poll is due.
         let mut next = None;
-        // Events wait in the kernel until the fibers of the last batch have run, while their data is cached.
-        let mut left_in_batch = 0usize;
+        // Events wait in the kernel until as many fibers have run as the last poll woke, while their data is cached.
+        let mut runs_before_poll = 0usize;
         loop {
-            left_in_batch =
-                left_in_batch.saturating_sub(1).min(self.inbox.backlog() + usize::from(next.is_some()));
+            runs_before_poll = runs_before_poll.min(self.inbox.backlog() + usize::from(next.is_some()));
             if next.is_none() && self.is_poll_due(stopwatch.now) {
-                if left_in_batch == 0 {
+                if !self.batching.has_cohort() {
+                    self.batching.review(stopwatch.now);
+                }
+                if runs_before_poll == 0 {
+                    let queued = self.inbox.backlog();
                     self.reactor.poll(self);
-                    left_in_batch = self.inbox.backlog() + 1;
+                    runs_before_poll = self.inbox.backlog().saturating_sub(queued);
                 }
                 self.expire_timers();
                 stopwatch = Stopwatch::start();
@@ -206,7 +216,8 @@ impl Worker {
                     return self.hand_off();
                 }
             }
-            let Some(fiber) = next.take().or_else(|| self.inbox.edit(Self::pop)) else {
+            let Some(fiber) = next.take().or_else(|| self.inbox.edit(|queue| self.pop(queue, stopwatch.now)))
+            else {
                 if scheduler.is_stopping.load(SeqCst) {
                     return;
                 }
@@ -215,9 +226,10 @@ impl Worker {
                 } else if !self.steal_work() {
                     self.idle();
                 }
-                stopwatch = Stopwatch::start();
+                let idle_since = core::mem::replace(&mut stopwatch, Stopwatch::start()).now;
+                self.batching.note_idle(clock::between(idle_since, stopwatch.now));
                 busy_since = stopwatch.now;
-                left_in_batch = self.inbox.backlog() + 1;
+                runs_before_poll = self.inbox.backlog();
                 continue;
             };
             let now = stopwatch.now;
@@ -233,6 +245,9 @@ impl Worker {
                 busy_since = now;
             }
 
+            if self.batching.has_cohort() {
+                stopwatch.time_next();
+            }
             let was_tied = fiber.is_tied();
             fiber.scheduling.placement.run_on(self);
             bump(&self.counters.switches, 1);
@@ -242,14 +257,23 @@ impl Worker {
                 self.hand_off();
             }
             let why = carrier.run(fiber, (!is_cpu_bound).then_some(self), &mut stopwatch, &mut state);
-            let stays =
+            let gave_way = if let Suspend::GiveWay(stage) = why { Some(stage) } else { None };
+            let yielded =
                 why == Suspend::Yield && fiber.worker().is_some_and(|worker| core::ptr::eq(worker, self));
+            runs_before_poll = runs_before_poll.saturating_sub(usize::from(gave_way.is_none()));
             let has_worker = !is_cpu_bound
                 && self.inbox.edit(|queue| {
                     let has_worker = self.turn.end(carrier.last_turn(), queue);
                     if has_worker {
-                        queue.take_back(stays.then_some(fiber), was_tied);
-                        next = if self.is_poll_due(stopwatch.now) { None } else { Self::pop(queue) };
+                        queue.take_back(yielded.then_some(fiber), was_tied);
+                        if let Some(stage) = gave_way {
+                            self.enrol(queue, fiber, stage, stopwatch.now);
+                        }
+                        next = if self.is_poll_due(stopwatch.now) {
+                            None
+                        } else {
+                            self.pop(queue, stopwatch.now)
+                        };
                     }
                     has_worker
                 });
@@ -260,7 +284,7 @@ impl Worker {
                 }
                 return;
             }
-            if !stays {
+            if !yielded && gave_way.is_none() {
                 bump(&self.counters.parks, u64::from(why == Suspend::Park));
                 park::commit(fiber, why, Some(self));
             }
@@ -285,8 +309,8 @@ impl Worker {
     }
 
     #[inline(always)]
-    fn pop(queue: &mut RunQueue) -> Option<&'static Fiber> {
-        let fiber = queue.pop();
+    fn pop(&self, queue: &mut RunQueue, now: u64) -> Option<&'static Fiber> {
+        let fiber = if self.batching.has_cohort() { self.pop_in_cohort(queue, now) } else { queue.pop() };
         if let (Some(after_next), Some(next)) = (queue.peek(1), queue.peek(0)) {
             after_next.prefetch();
             next.prefetch_stack();

@@ -11,7 +11,8 @@ mod slot;
 
 pub use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 pub use core::sync::atomic::{
-    AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, compiler_fence, fence,
+    AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, compiler_fence,
+    fence,
 };
 
 pub use global::{ForkChild, Frozen, GlobalLock, Rank};
@@ -20,8 +21,8 @@ pub use slot::SignalSlot;
 
 /// For the statics of files that the loom models include, since loom cannot make an atomic in a constant.
 pub use core::sync::atomic::{
-    AtomicBool as StaticBool, AtomicI32 as StaticI32, AtomicU32 as StaticU32, AtomicU64 as StaticU64,
-    AtomicUsize as StaticUsize,
+    AtomicBool as StaticBool, AtomicI8 as StaticI8, AtomicI32 as StaticI32, AtomicU32 as StaticU32,
+    AtomicU64 as StaticU64, AtomicUsize as StaticUsize,
 };
 
 /// A shared, optional reference to something that is never freed. All zeros is `None`.

@@ -43,6 +43,7 @@ const NEEDED: &[Sysno] = &[
     fstat,
     fcntl,
     getsockopt,
+    setsockopt,
     recvfrom,
     recvmsg,
     sendto,

@@ -26,6 +26,7 @@ macro_rules! syscall {
 pub(crate) use syscall;
 
 use rustix::fd::BorrowedFd;
+use rustix::net::sockopt;
 use rustix::thread::futex;
 
 use crate::sync::AtomicU32;
@@ -151,4 +152,10 @@ pub fn await_briefly(nanoseconds: u64, mut is_done: impl FnMut() -> bool) {
     while !is_done() && !deadline.has_passed() {
         sleep_on(&AtomicU32::new(0), 0, Some(20_000));
     }
+}
+
+/// Sends what `MSG_MORE` has made a TCP socket hold back. One with `TCP_CORK` would be holding it anyway.
+pub fn push_segment(fd: i32) -> Result<()> {
+    let socket = borrow(fd)?;
+    if sockopt::tcp_cork(socket)? { Ok(()) } else { sockopt::set_tcp_cork(socket, false) }
 }

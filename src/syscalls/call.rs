@@ -9,6 +9,7 @@ use crate::arch::site::Traits;
 use crate::fiber::Current;
 use crate::io::{Descriptor, tracking};
 use crate::outcome::{Errno, Error, Outcome};
+use crate::scheduler::batching::CallSite;
 use crate::scheduler::{self, net, placement};
 use crate::signal;
 use crate::sys::Sysno;
@@ -28,6 +29,10 @@ bitflags! {
         /// It is one of the calls with which threads wait for each other. glibc's callers of these have
         /// nothing in wide vector registers, and learn nothing of other processes.
         const THREAD_WAIT = 1 << 5;
+        /// It spends long enough in the kernel to be made together with those of a cohort.
+        const BATCHED = 1 << 6;
+        /// It may come between two sends of a burst, unless its handler ends that. Any other call does.
+        const IN_BURST = 1 << 7;
     }
 }
 
@@ -79,6 +84,12 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn is_raw(&self) -> bool {
         self.frame.traits.contains(Traits::RAW)
+    }
+
+    #[inline]
+    pub fn site(&self) -> CallSite {
+        // A thread's descriptor is at the top of its stack.
+        CallSite::new(self.number, self.fiber.thread_pointer().wrapping_sub(self.frame.registers.sp))
     }
 
     /// Whether the fiber has a kernel thread that it may block.

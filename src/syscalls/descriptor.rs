@@ -147,7 +147,7 @@ pub fn fcntl(call: &mut Call) -> Outcome {
     let (fd, argument) = (call.int(0), call.arguments[2]);
     match call.int(1) {
         libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => duplicate(call),
-        libc::F_GETFL => tracking::reading_flags(fd, || call.forward()),
+        libc::F_GETFL => tracking::apart_from_runtime(fd, || call.forward()),
         libc::F_SETFL if call.int(2) & libc::O_ASYNC != 0 && takes_caller_as_owner(call) => {
             placement::pin(call.fiber, Sysno::fcntl);
             tracking::changing_flags(fd, || call.forward())

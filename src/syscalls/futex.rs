@@ -7,10 +7,11 @@ use libc::{
 };
 
 use super::Call;
-use crate::fiber::registry;
+use crate::fiber::{Fiber, registry};
 use crate::futex::{self, ANY_BIT};
+use crate::io::cork;
 use crate::outcome::{CannotPark, Error, Outcome};
-use crate::scheduler::{self, placement};
+use crate::scheduler::{self, batching, placement};
 use crate::sync::{AtomicBool, Relaxed};
 use crate::sys::clock::{self, Clock, Deadline};
 use crate::sys::{Errno, Sysno, user};
@@ -43,6 +44,7 @@ pub fn futex(call: &mut Call) -> Outcome {
         _ if !address.is_multiple_of(4) => any_operation(call),
         WAKE if count == 1 && !may_have_kernel_waiters(call) => {
             let Some(waiter) = futex::take_one(address, ANY_BIT) else { return Ok(0) };
+            before_waking(call, address, waiter);
             scheduler::wake(waiter, Some(call.fiber));
             Ok(1)
         }
@@ -57,6 +59,9 @@ pub fn futex(call: &mut Call) -> Outcome {
 
 #[inline(never)]
 fn any_operation(call: &mut Call) -> Outcome {
+    if call.int(1) & FUTEX_PRIVATE_FLAG == 0 {
+        cork::end_burst(call.fiber);
+    }
     let [address, operation, value, time_at, other, value3] = call.arguments;
     let operation = operation as i32;
     let command = operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
@@ -139,6 +144,14 @@ fn may_have_kernel_waiters(call: &Call) -> bool {
     call.is_raw() || HAS_FOREIGN_WAITERS.load(Relaxed)
 }
 
+#[inline(always)]
+fn before_waking(call: &Call, address: usize, waiter: &Fiber) {
+    // The waiter may go on to look for what was sent.
+    cork::end_burst(call.fiber);
+    // A lock is 0 when it is free. A condition or a semaphore is not when it is signalled.
+    batching::note_wake(call.fiber, waiter, || user::read(address) == Ok(0u32));
+}
+
 /// The kernel wakes one waiter even when asked for none.
 fn wake_count(count: usize) -> usize {
     (count as i32).max(1) as usize
@@ -148,6 +161,9 @@ fn wake_count(count: usize) -> usize {
 fn wake(call: &Call, address: usize, count: usize, bits: u32) -> Outcome {
     let count = wake_count(count);
     let woken = futex::take(address, count, bits);
+    if let Some(first) = woken.first() {
+        before_waking(call, address, first);
+    }
     scheduler::wake_all(&woken, Some(call.fiber));
     if woken.len() == count || !may_have_kernel_waiters(call) {
         return Ok(woken.len());

@@ -7,7 +7,7 @@ use libc::{
 
 use super::Call;
 use super::vector::Buffers;
-use crate::io::{Descriptor, Event, Kind, Transfer, tracking};
+use crate::io::{Descriptor, Event, Kind, Transfer, cork, tracking};
 use crate::outcome::{CannotPark, Outcome};
 use crate::sys::{Sysno, user};
 
@@ -72,22 +72,29 @@ impl Message {
     #[inline(always)]
     fn transfer(&self, call: &Call, socket: &Descriptor, transfer: Transfer) -> Outcome {
         socket.block_on(transfer, |fd, done| {
+            let flags = self.flags | cork::flags(call.fiber);
             if done > 0 {
-                return attempt(call, fd, transfer.event, self.buffers, done, self.flags);
+                return attempt(call, fd, transfer.event, self.buffers, done, flags);
             }
             let mut arguments = call.arguments;
             arguments[0] = fd as usize;
-            arguments[self.flags_at] |= MSG_DONTWAIT as usize;
+            arguments[self.flags_at] = (flags | MSG_DONTWAIT) as usize;
             call.at_once(call.name(), arguments)
         })
     }
 }
 
-/// The socket, if the call may have to wait for it and the runtime knows how.
+/// The socket, if the runtime knows how to wait for it.
 #[inline]
 fn socket_to_wait_for(call: &Call, flags: i32) -> Outcome<Option<Descriptor>> {
-    match call.descriptor().filter(|_| flags & MSG_DONTWAIT == 0) {
-        Some(socket) if socket.kind().is_opaque() && socket.is_nonblocking() == Ok(false) => Err(CannotPark),
+    match call.descriptor() {
+        Some(socket)
+            if socket.kind().is_opaque()
+                && flags & MSG_DONTWAIT == 0
+                && socket.is_nonblocking() == Ok(false) =>
+        {
+            Err(CannotPark)
+        }
         socket => Ok(socket.filter(|socket| socket.kind().is_socket())),
     }
 }
@@ -100,37 +107,50 @@ pub fn receive(call: &mut Call) -> Outcome {
         return call.forward();
     };
     let Some(socket) = socket_to_wait_for(call, message.flags)? else { return call.forward() };
-    let length = message.buffers.length();
-    let waits_for_all = message.flags & MSG_WAITALL != 0 && socket.kind() != Kind::Datagram;
+    let (length, may_wait) = (message.buffers.length(), message.flags & MSG_DONTWAIT == 0);
+    let waits_for_all = message.flags & MSG_WAITALL != 0 && socket.kind() != Kind::Datagram && may_wait;
     if waits_for_all && (message.flags & MSG_PEEK != 0 || message.control.1 != 0) {
         return Err(CannotPark);
     }
     let transfer = Transfer {
         is_exclusive: message.flags & MSG_PEEK == 0,
-        capacity: length.filter(|_| message.flags & !MSG_NOSIGNAL == 0),
+        capacity: length.filter(|_| message.flags & !(MSG_NOSIGNAL | MSG_DONTWAIT) == 0),
+        may_wait,
         ..Transfer::whole(Event::Read, length.filter(|_| waits_for_all).unwrap_or(0))
     };
     message.transfer(call, &socket, transfer)
 }
 
 pub fn send(call: &mut Call) -> Outcome {
-    let Ok(message) = Message::of(call) else { return call.forward() };
+    let message = Message::of(call);
+    let is_plain = message.as_ref().is_ok_and(|message| {
+        message.flags & !(MSG_NOSIGNAL | MSG_DONTWAIT) == 0 && !message.has_address && message.control.1 == 0
+    });
+    if !is_plain {
+        cork::end_burst(call.fiber);
+    }
+    let Ok(message) = message else { return call.forward() };
     let has_other_control = share_passed_descriptors(message.control);
-    let Some(socket) = socket_to_wait_for(call, message.flags)? else { return call.forward() };
-    let is_datagram = socket.kind() == Kind::Datagram;
+    let Some(socket) = socket_to_wait_for(call, message.flags)? else {
+        cork::end_burst(call.fiber);
+        return call.forward();
+    };
+    let (is_datagram, may_wait) = (socket.kind() == Kind::Datagram, message.flags & MSG_DONTWAIT == 0);
     // These concern the call as a whole, so it cannot be made in parts.
     if message.flags & (MSG_OOB | libc::MSG_FASTOPEN) != 0
         || (!is_datagram && (message.flags & libc::MSG_ZEROCOPY != 0 || has_other_control))
     {
-        return Err(CannotPark);
+        return if may_wait { Err(CannotPark) } else { call.forward() };
     }
     let transfer = Transfer {
         is_exclusive: !is_datagram,
         // The sender is not told when a Unix socket that it is not connected to has room.
         can_park: !(is_datagram && message.has_address),
+        may_wait,
         ..Transfer::whole(Event::Write, message.buffers.length().filter(|_| !is_datagram).unwrap_or(0))
     };
-    message.transfer(call, &socket, transfer)
+    let send = || message.transfer(call, &socket, transfer);
+    if is_plain { socket.sending(Some(call.site()), send, |sent| sent != 0) } else { send() }
 }
 
 /// Whoever receives a descriptor can change its flags. Returns whether there is control data that
@@ -174,7 +194,9 @@ pub fn receive_many(call: &mut Call) -> Outcome {
     if flags & MSG_OOB != 0 {
         tracking::distrust_short_reads(call.int(0));
     }
-    let Some(socket) = socket_to_wait_for(call, flags)?.filter(|_| flags & MSG_ERRQUEUE == 0) else {
+    let Some(socket) =
+        socket_to_wait_for(call, flags)?.filter(|_| flags & (MSG_ERRQUEUE | MSG_DONTWAIT) == 0)
+    else {
         return call.forward();
     };
     if call.arguments[4] != 0 || flags & (MSG_WAITALL | MSG_PEEK | MSG_OOB) != 0 {
@@ -195,7 +217,10 @@ pub fn send_many(call: &mut Call) -> Outcome {
         share_passed_descriptors((header.msg_control as usize, header.msg_controllen));
         has_address |= !header.msg_name.is_null();
     }
-    let Some(socket) = socket_to_wait_for(call, call.int(3))? else { return call.forward() };
+    let Some(socket) = socket_to_wait_for(call, call.int(3))?.filter(|_| call.int(3) & MSG_DONTWAIT == 0)
+    else {
+        return call.forward();
+    };
     let [fd, messages, _, flags, ..] = call.arguments;
     let count = message_count(call);
     // Datagrams go whole or not at all, so as many as fit can go in one call.

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Call, descriptor, signal};
 use crate::arch::calls::{self, legacy};
-use crate::io::{self, Descriptor, IoManager, Kind, Watch, epoll_sets, tracking};
+use crate::io::{self, Descriptor, IoManager, Kind, Watch, cork, epoll_sets, tracking};
 use crate::outcome::{CannotPark, Error, Interrupted, Outcome, Restart};
 use crate::scheduler::{
     self,
@@ -37,6 +37,19 @@ fn bind_for_signalfd(call: &Call, watches: &[Watch]) -> Outcome<()> {
         return Err(Interrupted(Restart::Always));
     }
     Ok(())
+}
+
+/// Some programs ask whether a socket has room before each send. Any other question ends the burst.
+#[inline]
+fn end_burst_unless_asking_for_room(call: &Call, watches: &[Watch]) {
+    let Some(socket) = cork::socket_of(call.fiber) else { return };
+    let asks_for_room = |watch: &Watch| watch.fd == socket && watch.events & POLLOUT != 0;
+    let is_unrelated = |watch: &Watch| matches!(tracking::known_kind(watch.fd), Kind::Pipe | Kind::Counter);
+    if !watches.iter().any(asks_for_room)
+        || !watches.iter().all(|watch| asks_for_room(watch) || is_unrelated(watch))
+    {
+        cork::end_burst(call.fiber);
+    }
 }
 
 /// Runs a wait under its signal mask. If the kernel must do the waiting, it is not given a mask that
@@ -79,6 +92,7 @@ pub fn poll(call: &mut Call) -> Outcome {
     watches.try_reserve(count).map_err(|_| Errno::NOMEM)?;
     watches.resize(count, UNWATCHED);
     user::read_slice(address, &mut watches)?;
+    end_burst_unless_asking_for_room(call, &watches);
     if watches.iter().any(|watch| own_fd::is_hidden(watch.fd)) {
         return poll_with_hidden(call, &mut watches);
     }
@@ -165,6 +179,7 @@ pub fn select(call: &mut Call) -> Outcome {
         .map(|fd| Watch { fd: fd as i32, events: events(fd), revents: 0 })
         .filter(|watch| watch.events != 0)
         .collect();
+    end_burst_unless_asking_for_room(call, &watches);
     if watches.iter().any(|watch| own_fd::is_hidden(watch.fd)) {
         return Err(Error(Errno::BADF));
     }

@@ -7,7 +7,7 @@ use crate::arch::calls::legacy;
 use crate::arch::clone::CloneArguments;
 use crate::arch::gate;
 use crate::fiber::{Attention, Borrowers};
-use crate::io::facts;
+use crate::io::{cork, facts};
 use crate::outcome::{Error, Interrupted, Outcome, Restart};
 use crate::scheduler::{
     self,
@@ -109,12 +109,18 @@ pub fn exit(call: &mut Call) -> Outcome {
     thread::exit(call.fiber, call.arguments[0] as u32)
 }
 
+pub fn exit_group(call: &mut Call) -> Outcome {
+    cork::push_all();
+    call.at_once(Sysno::exit_group, call.arguments)
+}
+
 /// The new program gets the fiber's mask, pending signals and ignored signals.
 pub fn exec(call: &mut Call) -> Outcome {
     let fiber = call.fiber;
     if signal::is_handler_due(fiber) {
         return Err(Interrupted(Restart::Always));
     }
+    cork::push_all();
     mask::set_real(fiber, fiber.signal_mask())?;
     fiber.pending.move_to_kernel(!0, fiber.carrier().tid());
     let result = fiber.carrier().without_kicks(|| actions::with_ignored_faults(|| call.forward()));

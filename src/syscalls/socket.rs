@@ -4,7 +4,7 @@ use libc::{SOCK_CLOEXEC, SOCK_NONBLOCK};
 
 use super::{Call, descriptor};
 use crate::io::facts::Epoch;
-use crate::io::{Descriptor, Event, IoManager, Kind, Transfer, poll_one, tracking};
+use crate::io::{Descriptor, Event, IoManager, Kind, Transfer, cork, poll_one, tracking};
 use crate::outcome::{CannotPark, Error, Outcome};
 use crate::sys::{Errno, Sysno, user};
 
@@ -100,6 +100,10 @@ pub fn setsockopt(call: &mut Call) -> Outcome {
         (libc::SOL_SOCKET, libc::SO_RCVLOWAT | libc::SO_TIMESTAMPING | SO_TIMESTAMPING_NEW)
         | (libc::IPPROTO_TCP, libc::TCP_ULP | libc::TCP_FASTOPEN_CONNECT) => {
             (call.forward()?, Some(Kind::Unknown))
+        }
+        (libc::IPPROTO_TCP, libc::TCP_CORK) => {
+            cork::push_socket(fd);
+            (tracking::apart_from_runtime(fd, || call.forward())?, None)
         }
         _ => (call.forward()?, None),
     };

@@ -67,41 +67,42 @@ macro_rules! rows {
 }
 
 pub const ROWS: &[Row] = rows! {
-    Parks FD [read readv preadv2] transfer::read, "On sockets, pipes, eventfds, timerfds and inotify. Slow on terminals, other devices, and for 1 MiB or more of a file. Binds on a signalfd.";
-    Parks FD SIGPIPE [write writev pwritev2] transfer::write, "On sockets and pipes, until all is written. Slow on a full FIFO, a full pipe that is shared before Linux 6.4, terminals, other devices, and for 1 MiB or more of a file.";
-    Parks FD [recvfrom recvmsg] message::receive, "Slow with `SO_RCVLOWAT`, and for `MSG_WAITALL` with `MSG_PEEK` or control data.";
-    Parks FD [sendto sendmsg] message::send, "Slow when a datagram to an explicit address must wait. On a stream, slow with `MSG_ZEROCOPY`, timestamps, Fast Open, or control data other than descriptors.";
-    Parks FD [recvmmsg] message::receive_many, "Slow with a timeout argument.";
-    Parks FD [sendmmsg] message::send_many, "";
-    Parks FD FD_1 SIGPIPE [sendfile] transfer::sendfile, "Slow unless it writes to a socket that was never shared.";
-    Parks FD [accept accept4] socket::accept, "";
-    Parks FD [connect] socket::connect, "Slow on a socket that was shared, and at a Unix listener with a full backlog.";
-    Parks [(poll) ppoll] poll::poll, "Slow on devices and files, whose event another look could use up.";
-    Parks [(select) pselect6] poll::select, "As `poll`.";
+    Parks FD BATCHED IN_BURST [read readv preadv2] transfer::read, "On sockets, pipes, eventfds, timerfds and inotify. Slow on terminals, other devices, and for 1 MiB or more of a file. Binds on a signalfd.";
+    Parks FD SIGPIPE BATCHED IN_BURST [write writev pwritev2] transfer::write, "On sockets and pipes, until all is written. Slow on a full FIFO, a full pipe that is shared before Linux 6.4, terminals, other devices, and for 1 MiB or more of a file.";
+    Parks FD BATCHED [recvfrom recvmsg] message::receive, "Slow with `SO_RCVLOWAT`, and for `MSG_WAITALL` with `MSG_PEEK` or control data.";
+    Parks FD BATCHED IN_BURST [sendto sendmsg] message::send, "Slow when a datagram to an explicit address must wait. On a stream, slow with `MSG_ZEROCOPY`, timestamps, Fast Open, or control data other than descriptors.";
+    Parks FD BATCHED [recvmmsg] message::receive_many, "Slow with a timeout argument.";
+    Parks FD BATCHED [sendmmsg] message::send_many, "";
+    Parks FD FD_1 SIGPIPE BATCHED IN_BURST [sendfile] transfer::sendfile, "Slow unless it writes to a socket that was never shared.";
+    Parks FD BATCHED [accept accept4] socket::accept, "";
+    Parks FD BATCHED [connect] socket::connect, "Slow on a socket that was shared, and at a Unix listener with a full backlog.";
+    Parks BATCHED IN_BURST [(poll) ppoll] poll::poll, "Slow on devices and files, whose event another look could use up.";
+    Parks BATCHED IN_BURST [(select) pselect6] poll::select, "As `poll`.";
     Parks FD [(epoll_wait) epoll_pwait epoll_pwait2] poll::epoll_wait, "Slow if the set holds a device, a file or another set. A few threads that wait again and again are bound, since an event loop gains nothing from a fiber.";
     Parks [nanosleep clock_nanosleep] sleep::sleep, "Slow on clocks other than the real-time and monotonic ones.";
     Parks [(pause) rt_sigsuspend] sleep::pause, "";
     Parks THREAD_WAIT [sched_yield] sleep::sched_yield, "";
-    Parks THREAD_WAIT [futex] futex::futex, "A process-shared wait is slow, except a join. Priority inheritance binds.";
+    Parks THREAD_WAIT IN_BURST [futex] futex::futex, "A process-shared wait is slow, except a join. Priority inheritance binds.";
     Parks [futex_wake] futex::futex_wake, "Wakes parked fibers too.";
     Parks [futex_requeue] futex::futex_requeue, "Moves parked fibers too.";
 
     Emulated [clone clone3 (fork) (vfork)] process::clone, "glibc's threads become fibers. The child of a `fork` starts with one kernel thread. A thread is bound until its child processes have been waited for.";
     Emulated HOME [exit] process::exit, "";
-    Emulated [mmap munmap mprotect madvise] memory::map, "Thread stacks come from a pool.";
+    Emulated [exit_group] process::exit_group, "";
+    Emulated IN_BURST [mmap munmap mprotect madvise] memory::map, "Thread stacks come from a pool.";
     Emulated [mlockall munlockall] memory::lock_all, "While memory is locked, the pool keeps no free stacks.";
-    Emulated [gettid set_tid_address] identity::own, "Ids are virtual.";
+    Emulated IN_BURST [gettid set_tid_address] identity::own, "Ids are virtual.";
     Emulated [set_robust_list] identity::set_robust_list, "Binds if made through `syscall`.";
     Emulated [rseq] identity::rseq, "Gives `ENOSYS`, and `__rseq_size` is 0.";
     Emulated [sched_getaffinity sched_getparam sched_getscheduler sched_getattr sched_rr_get_interval getpriority ioprio_get] identity::ask_about_thread, "Take virtual ids.";
     Emulated [getpgid getsid prlimit64 process_vm_readv process_vm_writev migrate_pages move_pages kcmp] identity::ask_about_process, "Take virtual ids.";
     Emulated [capget] privilege::capabilities, "Takes virtual ids.";
     Emulated HOME [prctl] privilege::prctl, "Names are per fiber. Setting anything that belongs to a thread binds.";
-    Emulated [clock_gettime clock_getres] cpu_clock::read, "Each fiber has its own CPU clock.";
-    Emulated [getrusage] cpu_clock::usage, "A fiber's faults, blocks and switches are counted from its first `RUSAGE_THREAD` on.";
+    Emulated IN_BURST [clock_gettime clock_getres] cpu_clock::read, "Each fiber has its own CPU clock.";
+    Emulated IN_BURST [getrusage] cpu_clock::usage, "A fiber's faults, blocks and switches are counted from its first `RUSAGE_THREAD` on.";
     Emulated [timer_create timer_settime timer_delete] cpu_clock::timer, "A timer that signals a thread, or counts its CPU time, binds that thread.";
     Emulated [rt_sigaction] signal::sigaction, "";
-    Emulated [rt_sigprocmask] signal::sigprocmask, "Per fiber.";
+    Emulated IN_BURST [rt_sigprocmask] signal::sigprocmask, "Per fiber.";
     Emulated HOME [rt_sigpending] signal::sigpending, "Per fiber.";
     Emulated [sigaltstack] signal::sigaltstack, "Per fiber.";
     Emulated HOME [tkill tgkill rt_tgsigqueueinfo] signal::to_thread, if signal::is_for_caller, "Take virtual ids.";
@@ -109,22 +110,22 @@ pub const ROWS: &[Row] = rows! {
     Emulated FD HOME [pidfd_send_signal] signal::to_process, "";
     Emulated HOME [setuid setgid setreuid setregid setresuid setresgid setgroups] privilege::set_ids, "Repeated on every kernel thread. Binds if made through `syscall`.";
     Emulated [socket socketpair (pipe) pipe2 (eventfd) eventfd2 timerfd_create (epoll_create) epoll_create1 (inotify_init) inotify_init1] descriptor::create, "";
-    Emulated [(open) openat openat2 (creat)] proc_files::open, "Each thread has its own `stat`, `status`, `comm` and `schedstat` under `/proc`. Files that only a kernel thread has, such as `wchan` and `attr`, bind it. Later threads inherit a label that is written under `attr`.";
+    Emulated BATCHED IN_BURST [(open) openat openat2 (creat)] proc_files::open, "Each thread has its own `stat`, `status`, `comm` and `schedstat` under `/proc`. Files that only a kernel thread has, such as `wchan` and `attr`, bind it. Later threads inherit a label that is written under `attr`.";
     Emulated [(access) (readlink)] proc_files::inspect, "Find a fiber's directory under `/proc`.";
     Emulated FD [faccessat faccessat2 readlinkat] proc_files::inspect, "As `access`.";
     Emulated [chdir] proc_files::change_directory, "As `access`.";
     Emulated FD [fchdir] proc_files::change_directory, "";
-    Emulated [(stat) (lstat)] proc_files::stat, "As `access`. The links of `/proc/self/task` count the program's threads.";
-    Emulated FD [fstat newfstatat statx] proc_files::stat, "As `stat`.";
+    Emulated BATCHED IN_BURST [(stat) (lstat)] proc_files::stat, "As `access`. The links of `/proc/self/task` count the program's threads.";
+    Emulated FD BATCHED IN_BURST [fstat newfstatat statx] proc_files::stat, "As `stat`.";
     Emulated FD [getdents64 (getdents)] proc_files::list, "`/proc/self/task` lists the program's threads. `/proc/self/fd` leaves out the runtime's descriptors.";
-    Emulated FD [lseek] proc_files::seek, "";
-    Emulated FD [close] descriptor::close, "A call that is blocked on the descriptor goes on.";
+    Emulated FD IN_BURST [lseek] proc_files::seek, "";
+    Emulated FD BATCHED [close] descriptor::close, "A call that is blocked on the descriptor goes on.";
     Emulated [close_range] descriptor::close_range, "Spares the runtime's descriptors.";
     Emulated FD [dup (dup2) dup3] descriptor::dup, "The runtime's descriptors move out of the way.";
     Emulated FD [pidfd_getfd] descriptor::take_from_process, "";
     Emulated FD [fcntl] descriptor::fcntl, "Waiting for a lock is slow. A thread that becomes a file's owner is bound, as by a lease, `F_NOTIFY`, or `O_ASYNC` on a device.";
     Emulated FD [ioctl] descriptor::ioctl, "";
-    Emulated FD [shutdown] socket::shutdown, "";
+    Emulated FD BATCHED [shutdown] socket::shutdown, "";
     Emulated FD [setsockopt] socket::setsockopt, "";
     Emulated FD FD_2 [epoll_ctl] poll::epoll_ctl, "";
 
@@ -132,7 +133,7 @@ pub const ROWS: &[Row] = rows! {
     Slow FD FD_2 SIGPIPE [copy_file_range splice] forward, "";
     Slow FD FD_1 SIGPIPE [tee] forward, "";
     Slow FD SIGPIPE [vmsplice] forward, "";
-    Slow FD [pread64 preadv] transfer::read_in_kernel, if transfer::is_long, "For 1 MiB or more.";
+    Slow FD IN_BURST [pread64 preadv] transfer::read_in_kernel, if transfer::is_long, "For 1 MiB or more.";
     Slow FD [pwrite64 pwritev] forward, if transfer::is_long, "As `pread64`.";
     Slow [sync msync msgsnd msgrcv semop semtimedop io_getevents io_pgetevents] forward, "";
     Slow [futex_wait futex_waitv] futex::wait_in_kernel, "";
@@ -178,7 +179,7 @@ pub const UNTOUCHED: &[&[Sysno]] = &[
     // New descriptors, whose kind is asked at their first use.
     calls!(memfd_create memfd_secret userfaultfd fanotify_init mq_open fsopen bpf landlock_create_ruleset),
     // What belongs to the process, or is the same on all kernel threads that a fiber can run on.
-    calls!(getpid getppid setpgid setsid exit_group getuid getgid geteuid getegid getresuid getresgid getgroups getrlimit setrlimit times getcpu lsm_get_self_attr),
+    calls!(getpid getppid setpgid setsid getuid getgid geteuid getegid getresuid getresgid getgroups getrlimit setrlimit times getcpu lsm_get_self_attr),
     calls!(getitimer setitimer timer_gettime timer_getoverrun semget semctl msgget msgctl mq_unlink io_setup io_destroy io_submit io_cancel),
     // The system.
     calls!(uname sysinfo gettimeofday settimeofday clock_settime adjtimex clock_adjtime sched_get_priority_max sched_get_priority_min sethostname setdomainname vhangup reboot init_module delete_module kexec_load kexec_file_load lsm_list_modules),

@@ -4,7 +4,7 @@ use rustix::fs::OFlags;
 
 use super::vector::Buffers;
 use super::{Call, message, proc_files};
-use crate::io::{Descriptor, Event, Kind, Transfer, poll_one};
+use crate::io::{Descriptor, Event, Kind, Transfer, cork, poll_one};
 use crate::outcome::{CannotPark, Error, Outcome};
 use crate::scheduler::{self, placement};
 use crate::signal::mask;
@@ -52,6 +52,9 @@ fn write_in_kernel(call: &mut Call) -> Outcome {
 
 pub fn read(call: &mut Call) -> Outcome {
     let Some(descriptor) = call.descriptor() else { return read_in_kernel(call) };
+    if descriptor.kind() != Kind::File {
+        cork::end_burst(call.fiber);
+    }
     let buffers = buffers(call);
     let Some(length) = buffers.length().filter(|_| !has_offset_or_flags(call)) else {
         return on_file(call, read_in_kernel);
@@ -79,14 +82,19 @@ pub fn write(call: &mut Call) -> Outcome {
     let Some(descriptor) = call.descriptor() else { return write_in_kernel(call) };
     let buffers = buffers(call);
     let Some(length) = buffers.length().filter(|_| !has_offset_or_flags(call)) else {
+        cork::end_burst(call.fiber);
         return on_file(call, write_in_kernel);
     };
+    if !descriptor.kind().is_socket() {
+        cork::end_burst(call.fiber);
+    }
     let transfer = Transfer::whole(Event::Write, length);
     match descriptor.kind() {
         Kind::Tcp | Kind::Stream | Kind::Datagram => {
             let transfer = Transfer { is_exclusive: descriptor.kind() != Kind::Datagram, ..transfer };
-            descriptor
-                .block_on(transfer, |fd, done| message::attempt(call, fd, Event::Write, buffers, done, 0))
+            let attempt =
+                |fd, done| message::attempt(call, fd, Event::Write, buffers, done, cork::flags(call.fiber));
+            descriptor.sending(Some(call.site()), || descriptor.block_on(transfer, attempt), |_| true)
         }
         Kind::Pipe => descriptor.block_on(transfer, |fd, done| {
             without_waiting(call, &descriptor, fd, Sysno::pwritev2, buffers, done)
@@ -166,7 +174,7 @@ fn read_if_ready(call: &Call, descriptor: &Descriptor, fd: i32, buffers: Buffers
 pub fn sendfile(call: &mut Call) -> Outcome {
     let Some(socket) = call.descriptor() else { return call.forward() };
     let [_, source, offset, count, ..] = call.arguments;
-    match (Buffers::Flat { address: 0, length: count }).length() {
+    let send = || match (Buffers::Flat { address: 0, length: count }).length() {
         Some(wanted) if matches!(socket.kind(), Kind::Tcp | Kind::Stream) && !socket.is_nonblocking()? => {
             socket.block_on(Transfer::whole(Event::Write, wanted), |fd, done| {
                 socket.without_blocking(fd, || {
@@ -176,5 +184,7 @@ pub fn sendfile(call: &mut Call) -> Outcome {
         }
         Some(_) if !socket.kind().is_socket() => Err(CannotPark),
         _ => call.forward(),
-    }
+    };
+    // The kernel pushes only with the last byte that was asked for.
+    socket.sending(None, send, |sent| sent == count && sent != 0)
 }

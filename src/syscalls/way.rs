@@ -5,8 +5,9 @@ use super::privilege;
 use crate::arch::gate::Frame;
 use crate::arch::site::Traits;
 use crate::fiber::Current;
+use crate::io::cork;
 use crate::outcome::{self, CannotPark, Error, Interrupted, Outcome, Restart};
-use crate::scheduler::placement;
+use crate::scheduler::{batching, placement};
 use crate::sys::own_fd;
 use crate::{signal, thread};
 
@@ -39,11 +40,21 @@ pub(super) trait Rule {
 
 /// Serves the call in `frame` and puts the result there, unless it is interrupted.
 pub(super) fn serve<R: Rule>(frame: &mut Frame, fiber: Current) -> Option<Restart> {
-    if R::WAY == Way::Parks && !R::NEEDS.contains(Needs::THREAD_WAIT) {
+    let is_batched = R::NEEDS.contains(Needs::BATCHED);
+    if is_batched || (R::WAY == Way::Parks && !R::NEEDS.contains(Needs::THREAD_WAIT)) {
         fiber.header().set_traits(frame.traits | Traits::MAYBE_WIDE);
     }
     let mut call = Call::new(fiber, frame, R::NEEDS);
-    let outcome = act::<R>(&mut call);
+    let outcome = if is_batched {
+        batching::in_turn(
+            fiber,
+            call.site(),
+            #[inline(always)]
+            || act::<R>(&mut call),
+        )
+    } else {
+        act::<R>(&mut call)
+    };
     if matches!(R::WAY, Way::Parks | Way::Slow) && fiber.has_kernel_thread() {
         after_wait(fiber, R::NEEDS);
     }
@@ -58,6 +69,9 @@ pub(super) fn serve<R: Rule>(frame: &mut Frame, fiber: Current) -> Option<Restar
 
 #[inline(always)]
 fn act<R: Rule>(call: &mut Call) -> Outcome {
+    if !R::NEEDS.contains(Needs::IN_BURST) {
+        cork::end_burst(call.fiber);
+    }
     for index in R::NEEDS.descriptors() {
         if own_fd::is_hidden(call.int(index)) {
             // The kernel then gives the error of a descriptor that is not open.

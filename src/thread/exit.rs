@@ -4,7 +4,7 @@ use super::join::{self, Cleared};
 use super::observer;
 use crate::arch::{self, PAGE};
 use crate::fiber::{Current, Fiber, registry};
-use crate::io::closing;
+use crate::io::{closing, cork};
 use crate::outcome::Outcome;
 use crate::scheduler::{self, Lifecycle, Worker, placement};
 use crate::signal::{mask, process};
@@ -57,6 +57,7 @@ impl Lifecycle for Fiber {
 
     unsafe fn killed(fiber: &'static Fiber) {
         closing::forget_waits_of(fiber);
+        cork::push_for(fiber);
         if fiber.life.is_joined_in_kernel.load(Relaxed) {
             // Its word is cleared, and may be another thread's by now.
             fiber.life.clear_tid.store(0, Relaxed);

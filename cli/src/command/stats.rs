@@ -19,13 +19,18 @@ const COUNTER_HELP: [&str; COUNTERS.len()] = [
     "Times that a fiber parked on the worker.",
     "Fibers that the worker took from another.",
     "Times that the worker moved to another kernel thread.",
+    "Times that the worker had several fibers make their calls back to back.",
+    "Calls that were made in those batches.",
+    "Sends that were held back for another, which came at once.",
+    "Sends that were held back in vain.",
 ];
 
 pub fn print(out: &mut impl Write, process: &Process, format: Format) -> anyhow::Result<()> {
     let snapshot = process.snapshot()?;
     Ok(match format {
         Format::Text => {
-            totals(&snapshot).try_for_each(|(name, value)| writeln!(out, "{name:<15}{value:>12}"))
+            totals(&snapshot).try_for_each(|(name, value)| writeln!(out, "{name:<15}{value:>12}"))?;
+            writeln!(out, "{:<15}{:>12.1}", "mean_batch", mean_batch(&snapshot))
         }
         Format::Json => writeln!(out, "{}", json(&snapshot)),
         Format::Prometheus => write_prometheus(out, &snapshot),
@@ -46,6 +51,12 @@ fn totals(snapshot: &Snapshot) -> impl Iterator<Item = (&'static str, u64)> {
     gauges.map(|(name, count)| (name, count as u64)).chain(COUNTERS.into_iter().zip((0..).map(sum)))
 }
 
+/// The calls in a batch, or 0 before the first.
+fn mean_batch(snapshot: &Snapshot) -> f64 {
+    let total = |wanted| totals(snapshot).find(|(name, _)| *name == wanted).map_or(0, |(_, total)| total);
+    total("batched_calls") as f64 / total("batches").max(1) as f64
+}
+
 fn json(snapshot: &Snapshot) -> Value {
     let worker = |worker: &Worker| {
         let mut fields = Value::from_iter(COUNTERS.into_iter().zip(worker.counters));
@@ -53,6 +64,7 @@ fn json(snapshot: &Snapshot) -> Value {
         fields
     };
     let mut all = Value::from_iter(totals(snapshot));
+    all["mean_batch"] = json!(mean_batch(snapshot));
     all["by_worker"] = snapshot.workers.iter().map(worker).collect();
     all
 }

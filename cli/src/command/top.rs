@@ -24,7 +24,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 struct View {
     snapshot: Snapshot,
     taken_at: Instant,
-    /// Each worker's counters, a second.
+    /// Each worker's first counters, a second.
     rates: Vec<[f64; 4]>,
     /// The percentage of a CPU that each fiber used, and what it is doing, busiest first.
     busiest: Vec<(f64, Sighting, String)>,

@@ -36,6 +36,7 @@ layout! {
     fiber_start_routine fiber_pinned_by flag_bound flag_unhooked least_parked frame_registers
     scheduler_workers scheduler_in_use scheduler_older
     worker_size worker_rest worker_backlog worker_tid worker_switches worker_parks worker_steals worker_hand_offs
+    worker_batches worker_batched_calls worker_corks_right worker_corks_wrong
 }
 
 /// The text before the first NUL.

@@ -108,7 +108,8 @@ pub fn fibers(memory: &(impl Memory + ?Sized), layout: &Layout) -> Option<Vec<Fi
 }
 
 /// The names of `Worker::counters`.
-pub const COUNTERS: [&str; 4] = ["switches", "parks", "steals", "hand_offs"];
+pub const COUNTERS: [&str; 8] =
+    ["switches", "parks", "steals", "hand_offs", "batches", "batched_calls", "corks_right", "corks_wrong"];
 
 pub struct Worker {
     pub address: u64,
@@ -131,6 +132,10 @@ impl Worker {
                 word(layout.worker_parks)?,
                 word(layout.worker_steals)?,
                 word(layout.worker_hand_offs)?,
+                word(layout.worker_batches)?,
+                word(layout.worker_batched_calls)?,
+                word(layout.worker_corks_right)?,
+                word(layout.worker_corks_wrong)?,
             ],
         })
     }

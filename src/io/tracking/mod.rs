@@ -95,8 +95,8 @@ pub fn after_blocking_call(fd: i32) {
     }
 }
 
-/// Runs a call that reads the file's flags.
-pub fn reading_flags<T>(fd: i32, call: impl FnOnce() -> T) -> T {
+/// Runs a call that must not come while the runtime has changed the file's flags, or is pushing a cork.
+pub fn apart_from_runtime<T>(fd: i32, call: impl FnOnce() -> T) -> T {
     edit(fd, call, |_| ())
 }
 

@@ -133,6 +133,7 @@ pub fn come_home(fiber: Current) {
 
 #[cold]
 fn return_to_home(main: Current) {
+    crate::scheduler::end_burst(main);
     main.carrier().restore_shared_mask();
     KEEPS_TIE.store(main.is_tied(), Relaxed);
     // SAFETY: it is not bound, and the trampoline does not come here.

@@ -12,6 +12,7 @@ use super::{opened, threads};
 use crate::arch::calls::legacy;
 use crate::fiber::registry;
 use crate::io::tracking::{self, Place, ProcFile, Task};
+use crate::io::{Descriptor, Kind};
 use crate::outcome::{Error, Outcome};
 use crate::scheduler::placement;
 use crate::sync::{AtomicU64, Relaxed};
@@ -233,12 +234,16 @@ const STATX: Layout = Layout {
 pub fn stat(call: &mut Call) -> Outcome {
     const TASKS_MODE: u16 = libc::S_IFDIR as u16 | 0o555;
     let route = if call.is(Sysno::fstat) { None } else { route(call)? };
-    let result = forward(call, route.as_ref())?;
     let (status, layout) = if call.is(Sysno::statx) {
         (call.arguments[4], STATX)
     } else {
         (call.arguments[if call.is(Sysno::newfstatat) { 2 } else { 1 }], STAT)
     };
+    let result = if is_about_descriptor(call) {
+        stat_and_classify(call, status + layout.mode)
+    } else {
+        forward(call, route.as_ref())
+    }?;
     if user::read(status + layout.block_size) == Ok(probe::BLOCK_SIZE)
         && user::read(status + layout.mode) == Ok(TASKS_MODE)
         && is_about_task_list(call, route)
@@ -246,6 +251,25 @@ pub fn stat(call: &mut Call) -> Outcome {
         user::write(status + layout.links, &(threads::count() as u32 + 2))?;
     }
     Ok(result)
+}
+
+/// glibc's `fstat` is `newfstatat` with an empty path.
+fn is_about_descriptor(call: &Call) -> bool {
+    call.is(Sysno::fstat) || (call.is(Sysno::newfstatat) && user::read(call.arguments[1]) == Ok(0u8))
+}
+
+/// Most programs ask about a file before they read it, which spares the runtime asking too.
+fn stat_and_classify(call: &Call, mode_at: usize) -> Outcome {
+    if call.is_bound() || !descriptor::is_tracked(call) {
+        return call.forward();
+    }
+    let mut result = Ok(0);
+    Descriptor::classify(call.fiber, call.int(0), || {
+        result = call.forward();
+        let mode: u32 = result.ok().and_then(|_| user::read(mode_at).ok())?;
+        (mode & libc::S_IFMT == libc::S_IFREG).then_some(Kind::File)
+    });
+    result
 }
 
 #[cold]

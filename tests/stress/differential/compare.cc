@@ -74,7 +74,8 @@ std::optional<Difference> Comparison::run(const std::vector<Script> &scripts) {
         waits += occurrences(native[index], "-> waits");
     }
     const std::string &wanted = library.empty() ? ON_KERNEL_THREADS : ON_FIBERS;
-    if (checks_ending && preloaded.back() != wanted)
+    if (preloaded.back() == wanted + HAS_BATCHED) has_batched = true;
+    else if (checks_ending && preloaded.back() != wanted)
         die("the traces agree, but the player's last line is wrong.\nwanted: %sgot: %s", wanted.c_str(),
             preloaded.back().c_str());
     return std::nullopt;

@@ -16,6 +16,7 @@ struct Comparison {
     std::chrono::milliseconds stall_limit;   // a player whose trace stops for this long has hung
     bool checks_ending = true;               // that the player exited cleanly, and ran on fibers
     long steps = 0, skipped = 0, waits = 0;  // totals of the native traces
+    bool has_batched = false;                // in some preloaded run
 
     std::optional<Difference> run(const std::vector<Script> &scripts);
 };

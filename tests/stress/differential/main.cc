@@ -81,6 +81,8 @@ int main(int argc, char **argv) {
         }
         if ((done + BATCH) % 10000 == 0) fprintf(stderr, "%ld scripts agree\n", done + BATCH);
     }
+    if (!failed && count >= BATCH && !comparison.library.empty() && !comparison.has_batched)
+        die("no script made the library batch and cork");
     printf("%ld steps played, %ld of them left waiting; %ld skipped\n", comparison.steps - comparison.skipped,
            comparison.waits, comparison.skipped);
     printf("%ld passed, %ld failed\n", passed, failed);

@@ -3,6 +3,7 @@
 #include <iostream>
 #include <utility>
 
+#include "../common/batching.h"
 #include "../common/process.h"
 #include "../signals/trial.h"
 #include "world.h"
@@ -64,6 +65,7 @@ void *play_input(void *) {
         else play(parse_script(std::exchange(text, "")));
     }
     trace(threads_are_fibers() ? ON_FIBERS : ON_KERNEL_THREADS);
+    if (threads_are_fibers() && !untested_batching()) trace(HAS_BATCHED);
     actors[0].dismiss();
     return nullptr;
 }

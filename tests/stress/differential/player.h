@@ -7,4 +7,6 @@ inline const std::string END_OF_SCRIPT = "end\n";  // in both the input and the 
 inline const std::string ON_FIBERS = "on fibers\n",
                          ON_KERNEL_THREADS = "on kernel threads\n";  // the last line
 
+inline const std::string HAS_BATCHED = "has batched and corked\n";  // after it, if so
+
 int play_scripts();

@@ -28,7 +28,8 @@ const std::map<char, Argument> ARGUMENTS = {
 };
 
 const Operations *const FAMILIES[] = {&DESCRIPTOR_OPERATIONS, &IO_OPERATIONS, &POLL_OPERATIONS,
-                                      &LOCK_OPERATIONS, &SIGNAL_OPERATIONS, &TRIAL_OPERATIONS};
+                                      &LOCK_OPERATIONS, &SIGNAL_OPERATIONS, &TRIAL_OPERATIONS,
+                                      &CROWD_OPERATIONS};
 
 // Each operation as many times as its weight.
 std::vector<const Operation *> weighted(const std::function<bool(const Operation &)> &wanted) {

@@ -35,7 +35,7 @@ using Script = std::vector<Step>;
 using Operations = std::vector<Operation>;
 
 extern const Operations DESCRIPTOR_OPERATIONS, IO_OPERATIONS, POLL_OPERATIONS, LOCK_OPERATIONS,
-    SIGNAL_OPERATIONS, TRIAL_OPERATIONS;
+    SIGNAL_OPERATIONS, TRIAL_OPERATIONS, CROWD_OPERATIONS;
 
 Script generate(unsigned long seed);
 Step parse_step(const std::string &line);

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "../common/batching.h"
 #include "../common/loopback.h"
 #include "../common/process.h"
 #include "../signals/trial.h"
@@ -71,8 +72,10 @@ private:
     }
 
     bool send_all(const char *bytes, ssize_t size) {
+        // A short echo is one piece, where the library has learnt to expect two.
+        ssize_t piece = style == PIECES ? std::max<ssize_t>(size / 2 + 1, 32) : size;
         for (ssize_t at = 0, count; at < size; at += count)
-            if ((count = TEMP_FAILURE_RETRY(write(fd, bytes + at, size - at))) < 0) return false;
+            if ((count = TEMP_FAILURE_RETRY(write(fd, bytes + at, std::min(piece, size - at)))) < 0) return false;
         return true;
     }
 
@@ -151,6 +154,7 @@ int serve(long seed) {
     bound_trials.join();
     stopper.join();
     stop_disturbances();
+    if (const char *counter = untested_batching(); counter && counters->on_fibers) die("%s is 0", counter);
     for (pthread_t acceptor : acceptors)
         REQUIRE(pthread_cancel(acceptor) == 0 && join_thread(acceptor) == PTHREAD_CANCELED);
     return 0;

@@ -9,7 +9,7 @@
 constexpr int LISTENER_FD = 100, COUNTERS_FD = 101;
 
 // A connection's first byte says how the server is to treat it.
-enum Style : char { READ, POLL, TIMED_RECV, STDIO, CANCELLED, STYLES };
+enum Style : char { READ, POLL, TIMED_RECV, STDIO, PIECES, CANCELLED, STYLES };
 
 enum Activity {
     CREATES, CANCELS, SIGNALS, FORKS, SPINS, HAND_OFFS, BOUND_SIGNALS, ROAMING_SIGNALS, ACTIVITIES

@@ -2,6 +2,7 @@
 
 extern crate alloc;
 
+mod batching;
 mod descriptors;
 mod futexes;
 mod hand_off;

@@ -20,9 +20,17 @@ use crate::sync::{AtomicI32, AtomicU32, Release, SeqCst};
 pub enum Suspend {
     Park,
     Yield,
+    GiveWay(Stage),
     Exit,
     Roam,
     GoHome,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Stage {
+    #[default]
+    Program,
+    Call,
 }
 
 /// Why the coroutine has stopped.
@@ -217,6 +225,10 @@ impl CpuTime {
     }
 
     pub fn switched_at(&self) -> u64 {
+        0
+    }
+
+    pub fn used(&self) -> u64 {
         0
     }
 

@@ -8,6 +8,8 @@ mod blocking;
 pub mod closing;
 #[path = "../../../../src/io/context.rs"]
 mod context;
+#[path = "../../../../src/io/cork.rs"]
+pub mod cork;
 #[path = "../../../../src/io/descriptor.rs"]
 mod descriptor;
 #[path = "../../../../src/io/event.rs"]

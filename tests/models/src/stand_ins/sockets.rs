@@ -15,6 +15,8 @@ pub const DESCRIPTORS: usize = 2;
 struct Socket {
     unread: usize,
     has_ended: bool,
+    /// It has been sent something with `MSG_MORE`, and not pushed.
+    holds_data: bool,
 }
 
 struct Watch {
@@ -72,6 +74,21 @@ impl Sockets {
         let count = socket.unread.min(most);
         socket.unread -= count;
         Ok((index, if count > 0 || socket.has_ended { Ok(count) } else { Err(Errno::AGAIN) }))
+    }
+
+    pub fn send(&self, fd: i32, has_more: bool) {
+        let mut state = self.lock();
+        let index = state.socket(fd).unwrap();
+        state.sockets[index].holds_data = has_more;
+    }
+
+    pub fn push(&self, fd: i32) -> Result<()> {
+        let mut state = self.lock();
+        state.socket(fd).map(|index| state.sockets[index].holds_data = false)
+    }
+
+    pub fn holds_data(&self, socket: usize) -> bool {
+        self.lock().sockets[socket].holds_data
     }
 
     /// Data from the peer, and perhaps its end of file.

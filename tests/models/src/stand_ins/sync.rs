@@ -8,8 +8,8 @@ pub use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering;
 pub use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 pub use std::sync::atomic::{
-    AtomicBool as StaticBool, AtomicI32 as StaticI32, AtomicU32 as StaticU32, AtomicU64 as StaticU64,
-    AtomicUsize as StaticUsize,
+    AtomicBool as StaticBool, AtomicI8 as StaticI8, AtomicI32 as StaticI32, AtomicU32 as StaticU32,
+    AtomicU64 as StaticU64, AtomicUsize as StaticUsize,
 };
 
 use loom::sync::Condvar;
@@ -93,6 +93,7 @@ macro_rules! atomic {
 atomic!(AtomicBool bool: swap);
 atomic!(AtomicI32 i32: swap);
 atomic!(AtomicU8 u8: swap);
+atomic!(AtomicU16 u16: swap);
 atomic!(AtomicU32 u32: swap fetch_add fetch_sub fetch_or fetch_and);
 atomic!(AtomicU64 u64: swap);
 atomic!(AtomicUsize usize: swap fetch_add fetch_sub);

@@ -47,6 +47,10 @@ pub fn borrow(fd: i32) -> Result<Borrowed> {
     Ok(Borrowed(fd))
 }
 
+pub fn push_segment(fd: i32) -> Result<()> {
+    Kernel::get().sockets.push(fd)
+}
+
 /// Its time never runs out.
 pub fn sleep_on(word: &AtomicU32, value: u32, _: Option<u64>) -> bool {
     Kernel::get().sleep(word, value, false);
