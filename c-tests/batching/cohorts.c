@@ -96,7 +96,7 @@ static void *write_until_cancelled(void *index) {
 
 TEST(a_cancelled_call_was_made_once_or_not_at_all) {
     do {
-        for (int i = 0; i < MEMBERS; i++) links[i] = pipe_pair(), written[i] = 0;
+        for (int i = 0; i < MEMBERS; i++) links[i] = unix_pair(SOCK_STREAM), written[i] = 0;
         pthread_t *members = start_members(write_until_cancelled);
         AWAIT(written[MEMBERS - 1] > 2);
         for (int i = 0; i < MEMBERS; i++) CHECK_EQ(pthread_cancel(members[i]), 0);
