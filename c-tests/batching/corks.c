@@ -50,17 +50,25 @@ __attribute__((noinline)) static bool hold_a_head(int rounds) {
     return false;
 }
 
+// An emulated processor may be too slow for one send to follow another at once.
+static void check_corked(bool has_corked) {
+    if (on_fibers() && !has_corked && getenv("EASTIO_TEST_EMULATED")) skip("a faster processor");
+    CHECK_EQ(has_corked, on_fibers());
+}
+
 static void connect_and_hold_a_head(void) {
     connect_anew();
-    CHECK_EQ(hold_a_head(MOST_ROUNDS), on_fibers());
+    check_corked(hold_a_head(MOST_ROUNDS));
 }
 
 static void check_body_takes_head_along(void) {
-    connect_and_hold_a_head();
-    send_body();
-    CHECK_EQ(unsent(), 0);
-    expect_text("headbody");
-    if (on_fibers()) CHECK_OP(runtime_counter("worker_corks_right"), >, 0);
+    for (int try = 0; try < TRIES; try++, close_pair(connection)) {
+        connect_and_hold_a_head();
+        send_body();
+        CHECK_EQ(unsent(), 0);
+        expect_text("headbody");
+    }
+    check_corked(runtime_counter("worker_corks_right") > 0);
 }
 
 static void send_without_waiting(const char *text) { CHECK_EQ(send(connection.out, text, 4, MSG_DONTWAIT | MSG_NOSIGNAL), 4); }
@@ -146,7 +154,7 @@ TEST(pushed_for_a_thread_that_blocks_unseen) { check_pushed_during(block_unseen_
 // Closing a socket with unread input resets it, and discards what it has not sent.
 static void hold_a_head_with_input_unread(void) {
     put_byte(connection.in, '?');
-    CHECK_EQ(hold_a_head(MOST_ROUNDS), on_fibers());
+    check_corked(hold_a_head(MOST_ROUNDS));
 }
 
 TEST(a_close_with_input_unread_loses_nothing) {
@@ -194,7 +202,9 @@ static void hold_a_head_and_end_process(void) {
 static void check_head_outlives(void (*end)(void)) {
     Pair reports = unix_pair(SOCK_STREAM);
     report = reports.out, end_process = end;
-    CHECK_EQ(wait_for(fork_child(hold_a_head_and_end_process)), 0);
+    int status = wait_for(fork_child(hold_a_head_and_end_process));
+    if (status == EXIT_SKIPPED) exit(status);
+    CHECK_EQ(status, 0);
     union { struct cmsghdr header; char bytes[CMSG_SPACE(sizeof(int))]; } control;
     MUST(recvmsg(reports.in, &(struct msghdr){.msg_iov = &(struct iovec){(char[1]){}, 1}, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control}, 0));
     memcpy(&connection.in, CMSG_DATA(&control.header), sizeof(int));
