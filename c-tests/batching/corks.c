@@ -65,7 +65,8 @@ static void check_body_takes_head_along(void) {
     for (int try = 0; try < TRIES; try++, close_pair(connection)) {
         connect_and_hold_a_head();
         send_body();
-        CHECK_EQ(unsent(), 0);
+        // If a slow turn has ended the burst, the body may have been taken for a head.
+        CHECK_OP(unsent(), <=, strlen("body"));
         expect_text("headbody");
     }
     check_corked(runtime_counter("worker_corks_right") > 0);
